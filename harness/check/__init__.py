@@ -1,0 +1,1 @@
+"""Whether a cell is right: inputs, references, tolerances, poison and guards. Runs in the worker."""

@@ -1,0 +1,106 @@
+"""All that the cells of one case share: inputs, references and bounds, each made once."""
+
+from dataclasses import dataclass
+
+from harness.check.expectation import Expectation
+from harness.check.inputs import Inputs, inputs_arguments
+from harness.check.reference import Reference, bind_arguments, problem_key, workload
+from harness.check.tolerance import Arithmetic
+from harness.check.usercode import UserCode, misbehaved
+from harness.device.protocol import Device
+from harness.results import CellError, Reason
+from harness.suite.cells import Cell
+from harness.suite.model import Role
+from harness.suite.plan import Plan, make_plan
+from harness.suite.scope import Scope
+from harness.suite.values import Array
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A cell on one set of inputs."""
+
+    scope: Scope
+    plan: Plan
+    inputs: Inputs
+
+
+@dataclass(frozen=True)
+class Output:
+    array: Array
+    expectation: Expectation
+    arithmetic: Arithmetic | None  # None where nothing is derived: an integer, or a tolerance of the suite's own
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An instance, with what is expected of it."""
+
+    instance: Instance
+    outputs: tuple[Output, ...]
+    workload: str
+
+
+class CaseData:
+    def __init__(self, device: Device, code: UserCode) -> None:
+        self._device, self._code = device, code
+        self._inputs: dict[object, Inputs] = {}
+        self._references: dict[object, Reference | CellError] = {}
+        self._expectations: dict[object, Expectation] = {}
+
+    def inputs(self, cell: Cell, draw: int) -> Inputs:
+        scope, function = Scope(cell, self._device.gpu, {}), cell.variant.inputs
+        key = (draw, function and (function.path, function.name, *inputs_arguments(function, scope).items()))
+        if key not in self._inputs:
+            self._inputs[key] = Inputs(self._device, self._code, scope, draw)
+        return self._inputs[key]
+
+    def instance(self, cell: Cell, draw: int) -> Instance:
+        inputs = self.inputs(cell, draw)
+        scope = Scope(cell, self._device.gpu, inputs.scalars)
+        plan = make_plan(scope)
+        needed = sum(array.nbytes * (5 if array.role.is_output else 3) for array in plan.buffers)
+        if needed > self._device.memory_bytes:
+            raise CellError(
+                Reason.OUT_OF_MEMORY,
+                f"Checking this case needs over {needed / 2**30:.1f} GiB of memory, and {self._device.info.name} has "
+                f"{self._device.memory_bytes / 2**30:.1f} GiB for it. Make the case smaller, or exclude it with where.",
+            )
+        return Instance(scope, plan, inputs)
+
+    def problem(self, cell: Cell, draw: int) -> Problem:
+        instance = self.instance(cell, draw)
+        variant, scope, inputs = cell.variant, instance.scope, instance.inputs
+        bound = bind_arguments(scope, inputs)
+        key = (inputs, variant.reference.path, variant.reference.name, problem_key(bound, inputs))
+        if key not in self._references:
+            try:
+                self._references[key] = Reference(self._device, self._code, scope, inputs, bound)
+            except CellError as error:
+                self._references[key] = CellError(error.reason, error.message)  # without the frames that it holds
+        reference = self._references[key]
+        if isinstance(reference, CellError):
+            raise CellError(reference.reason, reference.message)
+        if variant.call and not any(array.role is Role.OUT for array in instance.plan.outputs):
+            instance = Instance(scope, make_plan(scope, _returned_outputs(instance, reference)), inputs)
+        if not instance.plan.outputs:
+            raise misbehaved(reference.function, f'returns no output of "{variant.name}". Give one role: out or inout.')
+        reference.require(instance.plan.outputs)
+        outputs = tuple(self._output(cell, reference, array) for array in instance.plan.outputs)
+        return Problem(instance, outputs, workload(scope, bound, inputs))
+
+    def _output(self, cell: Cell, reference: Reference, array: Array) -> Output:
+        key = (reference, array.name, array.shape, array.dtype.is_float)
+        if key not in self._expectations:
+            self._expectations[key] = Expectation(reference, array)
+        derived = array.dtype.is_float and array.tolerance is None
+        arithmetic = Arithmetic.of(cell.variant, array, reference.has_short_floats) if derived else None
+        return Output(array, self._expectations[key], arithmetic)
+
+
+def _returned_outputs(instance: Instance, reference: Reference) -> list[str]:
+    """A call that names no `out` argument returns its outputs. They are those that the reference returns."""
+    declared = [arg.name for arg in instance.scope.cell.variant.args.values() if arg.role is Role.OUT]
+    if reference.returned_names is None:
+        return [] if instance.plan.outputs else declared
+    return [name for name in declared if name in reference.returned_names]

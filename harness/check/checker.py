@@ -1,0 +1,127 @@
+"""Checking a cell: which launches it gets, and which reason a wrong result is given."""
+
+from dataclasses import replace
+
+from harness.check.audit import audit
+from harness.check.case import CaseData, Problem
+from harness.check.findings import Checked
+from harness.check.subject import Subject, load_subject
+from harness.check.trial import Bench, Conditions, Trial
+from harness.check.usercode import UserCode
+from harness.check.workspace import Layout, Side
+from harness.compiler.binary import Binary
+from harness.device.protocol import Order
+from harness.results import Accuracy, CellError, Reason
+from harness.suite.cells import Cell
+
+FIRST = Conditions(draw=0, poison=0)
+OTHER_DATA = Conditions(draw=1, poison=1, order=Order.BACKWARD)
+OTHER_PLACE = Conditions(draw=0, poison=2, order=Order.SHUFFLED, at_end=True)
+AFTER_TIMING = Conditions(draw=1, poison=0)
+
+# A few elements say little about the size of an error. If one comes near its bound, more data is drawn.
+_FEW_ELEMENTS = 64
+_NEAR = 1 / 8
+_MOST_DRAWS = 16
+
+
+class Checker:
+    """One cell, with its code loaded."""
+
+    def __init__(self, bench: Bench, data: CaseData, code: UserCode, cell: Cell, binary: Binary | None) -> None:
+        self._bench, self._data, self._code, self._binary = bench, data, code, binary
+        self.cell = cell
+        self.subject = load_subject(bench.device, code, cell.variant, binary, fresh=False)
+        self._problems: dict[int, Problem] = {}
+
+    def problem(self, draw: int) -> Problem:
+        if draw not in self._problems:
+            self._problems[draw] = self._data.problem(self.cell, draw)
+        return self._problems[draw]
+
+    def check(self) -> Checked:
+        """Raises CellError if the cell is wrong."""
+        trials = [self._require(conditions) for conditions in (FIRST, OTHER_DATA, OTHER_PLACE)]
+        if self._is_doubtful(trials[0], 0) or self._is_doubtful(trials[1], 1):
+            for draw in range(2, _MOST_DRAWS):
+                self._require(replace(FIRST, draw=draw))
+        tallies = [tally for trial in trials for tally in trial.tallies]
+        relative = max((tally.error / tally.magnitude for tally in tallies if tally.magnitude), default=0.0)
+        return Checked(
+            workload=self.problem(0).workload,
+            accuracy=Accuracy(max(tally.error for tally in tallies), relative),
+            repeatable=[tally.checksum for tally in trials[0].tallies]
+            == [tally.checksum for tally in trials[2].tallies],
+            audits=audit(self._bench.device, self.problem(0)),
+            early_exit=trials[0].observations.early_exit,
+            supplied=self.problem(0).instance.inputs.scalars,
+        )
+
+    def check_after_timing(self) -> None:
+        if wrong := self._trial(AFTER_TIMING).wrong:
+            raise CellError(Reason.UNSTABLE, f"It was right before it was timed, and wrong afterwards: {wrong}")
+
+    def _trial(self, conditions: Conditions, subject: Subject | None = None) -> Trial:
+        subject = subject or self.subject
+        layout = Layout()
+        if conditions.at_end and not self._bench.device.watches_accesses:
+            layout = Layout(Side.END, subject.alignment) if subject.alignment else layout
+        return self._bench.trial(subject, self.problem(conditions.draw), layout, conditions)
+
+    def _afresh(self, conditions: Conditions) -> Trial:
+        return self._trial(
+            conditions, load_subject(self._bench.device, self._code, self.cell.variant, self._binary, fresh=True)
+        )
+
+    def _require(self, conditions: Conditions) -> Trial:
+        trial = self._trial(conditions)
+        if trial.wrong:
+            raise self._true_cause(conditions, trial, trial.wrong)
+        return trial
+
+    def _true_cause(self, conditions: Conditions, trial: Trial, wrong: CellError) -> CellError:
+        """Launch again, with one thing changed at a time, to see what the wrong result depends on."""
+        on_cpu, seen = self._bench.device.watches_accesses, trial.observations
+        if not on_cpu and not conditions.at_end:
+            self._trial(replace(conditions, at_end=True))  # raises if a read past the end was the cause
+        if conditions != FIRST and not self._afresh(conditions).wrong:
+            return CellError(
+                Reason.UNSTABLE, f"It was right at first and wrong later, so it keeps state or has a race: {wrong}"
+            )
+        if wrong.reason is Reason.UNWRITTEN:
+            return wrong
+        if seen.hazard:
+            return CellError(Reason.RACE, f"{seen.hazard}\n{wrong}")
+        if seen.unset_shared:
+            return CellError(wrong.reason, f"{wrong}\n{seen.unset_shared}")
+        if self._reads_poison(conditions, trial):
+            return CellError(
+                Reason.UNWRITTEN,
+                "It reads an output or scratch array before writing it, and is right only if that starts as zeros. "
+                f"Add a zero: step, or write it first.\n{wrong}",
+            )
+        if (
+            on_cpu
+            and conditions.order is not Order.FORWARD
+            and not self._afresh(replace(conditions, order=Order.FORWARD)).wrong
+        ):
+            return CellError(Reason.RACE, f"The result depends on the order in which threads run: {wrong}")
+        if conditions is OTHER_PLACE:
+            return CellError(Reason.UNSTABLE, f"It was right at first, and wrong later on the same data: {wrong}")
+        return wrong
+
+    def _reads_poison(self, conditions: Conditions, trial: Trial) -> bool:
+        arrays = self.problem(conditions.draw).instance.plan.arrays.values()
+        poisoned = [array for array in arrays if not array.role.is_input]
+        tally = trial.tallies[-1]
+        plausible = tally.error > 1e3 * tally.magnitude or any(not array.dtype.is_float for array in poisoned)
+        return bool(poisoned) and plausible and not self._afresh(replace(conditions, poison=None)).wrong
+
+    def _is_doubtful(self, trial: Trial, draw: int) -> bool:
+        for output, tally in zip(self.problem(draw).outputs, trial.tallies, strict=True):
+            found = output.expectation.sensitivity
+            if found and found.mass is not None and output.arithmetic and not output.arithmetic.operands:
+                cheap = sum(array.count for array in self.problem(draw).instance.plan.buffers) <= 2**18
+                if cheap and output.array.count < _FEW_ELEMENTS and tally.worst > _NEAR:
+                    return True
+        return False

@@ -1,0 +1,90 @@
+"""NumPy and torch behind the few operations in which they differ. The rest is used through `xp`."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.device.protocol import Block, Device
+from harness.suite.values import Array
+
+
+class Framework(Protocol):
+    xp: Any
+
+    def held(self, block: Block, array: Array) -> Any:
+        """The array in its own type. It may share the block's memory, and must not be changed."""
+
+    def converted(self, values: Any, dtype: str | None = None) -> Any:
+        """A contiguous copy, of whatever array-like thing it is given."""
+
+    def block(self, values: Any) -> Block: ...
+
+    def uniform(self, shape: tuple[int, ...]) -> Any:
+        """float64 in [0, 1), from a generator that starts the same in every instance."""
+
+
+def to_numpy(values: Any) -> NDArray[Any]:
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if str(values.dtype) == "torch.bfloat16" else values
+    return np.asarray(values.get() if hasattr(values, "__cuda_array_interface__") else values)
+
+
+def downloaded(device: Device, address: int, array: Array) -> NDArray[Any]:
+    return device.download(address, array.nbytes).view(array.dtype.numpy).reshape(array.shape)
+
+
+class NumPy:
+    xp: Any = np
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._random = np.random.Generator(np.random.SFC64(0))
+
+    def held(self, block: Block, array: Array) -> Any:
+        return downloaded(self._device, block.address, array)
+
+    def converted(self, values: Any, dtype: str | None = None) -> Any:
+        return np.array(to_numpy(values), dtype=dtype, order="C")
+
+    def block(self, values: Any) -> Block:
+        return self._device.upload(values)
+
+    def uniform(self, shape: tuple[int, ...]) -> Any:
+        return self._random.random(shape)
+
+
+class Torch:
+    """On the device under test, or on the CPU if this build of torch has no CUDA."""
+
+    def __init__(self, device: Device) -> None:
+        import torch
+
+        self.xp: Any = torch
+        self._device = device
+        empty = device.tensor(0, 0)
+        self._shares_memory = empty is not None
+        self._where = empty.device if self._shares_memory else "cpu"
+        self._random = torch.Generator(self._where).manual_seed(0)
+
+    def held(self, block: Block, array: Array) -> Any:
+        if self._shares_memory:
+            raw = self._device.tensor(block.address, array.nbytes)
+        else:
+            raw = self.xp.from_numpy(self._device.download(block.address, array.nbytes))
+        return raw.view(getattr(self.xp, array.dtype.name)).reshape(array.shape)
+
+    def converted(self, values: Any, dtype: str | None = None) -> Any:
+        tensor = values.detach() if self.xp.is_tensor(values) else self.xp.from_numpy(np.array(to_numpy(values)))
+        wanted = getattr(self.xp, dtype) if dtype else tensor.dtype
+        return tensor.to(self._where, wanted, copy=True, memory_format=self.xp.contiguous_format)
+
+    def block(self, values: Any) -> Block:
+        values = values.contiguous()
+        if self._shares_memory:
+            return Block(values.data_ptr(), values.numel() * values.element_size(), values)
+        return self._device.upload(values.numpy())
+
+    def uniform(self, shape: tuple[int, ...]) -> Any:
+        return self.xp.rand(shape, generator=self._random, dtype=self.xp.float64, device=self._where)

@@ -1,0 +1,123 @@
+"""One set of input data, on the device and never written: drawn from `init`, or supplied by the suite's function."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.check.frameworks import to_numpy
+from harness.check.usercode import UserCode, misbehaved
+from harness.device.elements import narrowed
+from harness.device.protocol import Block, Device, Strided
+from harness.errors import suggest
+from harness.results import Value
+from harness.suite.model import Function
+from harness.suite.scope import Scope
+from harness.suite.values import Array, row_major
+
+_FILLER = 0xC5
+
+
+def _number(*parts: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8])
+
+
+def same_layout(shape: Sequence[int], declared: Sequence[int]) -> bool:
+    """Axes of length 1 do not matter, and a flat array stands for any shape of its size. A transpose does not."""
+    ours, theirs = ([length for length in lengths if length != 1] for lengths in (shape, declared))
+    return ours == theirs or (min(len(ours), len(theirs)) == 1 and bool(np.prod(ours) == np.prod(theirs)))
+
+
+def data_key(array: Array, views: Sequence[Array] = ()) -> object:
+    """Arrays with equal keys hold equal data, within one set of inputs."""
+    return array.name, array.dtype, array.shape, array.init, tuple((data_key(view), view.window) for view in views)
+
+
+def packed(address: int, array: Array) -> Strided:
+    return Strided(address, row_major(array.shape, array.dtype.size))
+
+
+def within(address: int, view: Array) -> Strided:
+    """Where a view lies in a buffer that starts at `address`."""
+    assert view.window is not None
+    return Strided(address + view.window.offset, view.window.strides)
+
+
+def inputs_arguments(function: Function, scope: Scope) -> dict[str, Any]:
+    for name in function.required:
+        if name != "rng" and name not in scope:
+            raise function.place.error(
+                f'{function} takes "{name}", which is no axis or let. {suggest(name, {"rng", *scope.names})}'
+            )
+    names = (name for name in function.required + function.optional if name != "rng" and name in scope)
+    return {name: scope.lookup(name, function.place) for name in names}
+
+
+class Inputs:
+    def __init__(self, device: Device, code: UserCode, scope: Scope, draw: int) -> None:
+        """`draw` numbers the sets of data of one case. Timing uses set 0."""
+        self._device = device
+        self._seed = _number(scope.cell.case.get("seed", 0), draw)
+        self._blocks: dict[object, Block] = {}
+        self.function = scope.cell.variant.inputs
+        self.scalars: dict[str, Value] = {}
+        self.arrays: dict[str, NDArray[Any]] = {}
+        if self.function:
+            arguments = inputs_arguments(self.function, scope)
+            if "rng" in self.function.required + self.function.optional:
+                arguments["rng"] = np.random.default_rng(self._seed)
+            self._accept(self.function, code.call(self.function, scope.cell.variant.timeout, arguments))
+
+    def _accept(self, function: Function, returned: object) -> None:
+        if not isinstance(returned, Mapping):
+            raise misbehaved(function, f'returned {type(returned).__name__}. Return a mapping, such as {{"x": x}}.')
+        for name, value in returned.items():
+            try:
+                values = to_numpy(value)
+            except (TypeError, ValueError):
+                values = np.empty((), object)
+            if values.dtype.kind in "Oc" or (values.ndim and values.dtype.kind in "US"):
+                raise misbehaved(function, f'returned "{name}" as {type(value).__name__}. Return real numbers.')
+            self.arrays[name] = values
+            if values.ndim == 0:
+                self.scalars[name] = values.item()
+
+    def data(self, array: Array, views: Sequence[Array] = ()) -> Block:
+        """The array, contiguous. A buffer comes with the data of its `views` in place."""
+        key = data_key(array, views)
+        if key not in self._blocks:
+            self._blocks[key] = block = self._make(array)
+            for view in views:
+                if view.role.is_input and (view.name in self.arrays or array.name not in self.arrays):
+                    source = packed(self.data(view).address, view)
+                    self._device.copy_strided(within(block.address, view), source, view.shape, view.dtype.size)
+        return self._blocks[key]
+
+    def through(self, view: Array, buffer: Array, views: Sequence[Array]) -> Block:
+        """A view's data as it lies in its buffer, which other views or the inputs function may have had a say in."""
+        block = self._device.allocate(view.nbytes)
+        source = within(self.data(buffer, views).address, view)
+        self._device.copy_strided(packed(block.address, view), source, view.shape, view.dtype.size)
+        return block
+
+    def _make(self, array: Array) -> Block:
+        if self.function and array.name in self.arrays and array.role.is_input:
+            return self._device.upload(_conformed(self.arrays[array.name], array, self.function))
+        block = self._device.allocate(array.nbytes)
+        if array.init:
+            self._device.draw(block.address, array.count, array.dtype, array.init, _number(self._seed, array.name))
+        else:
+            self._device.fill(block.address, array.nbytes, 1, _FILLER)
+        return block
+
+
+def _conformed(values: NDArray[Any], array: Array, function: Function) -> NDArray[Any]:
+    if not same_layout(values.shape, array.shape):
+        raise misbehaved(function, f'returned "{array.name}" with shape {values.shape}, but args says {array.shape}.')
+    typed = narrowed(values, array.dtype)
+    if not array.dtype.is_float and not np.array_equal(typed, values):
+        example = values[typed != values].flat[0]
+        raise misbehaved(function, f'returned {example} in "{array.name}", which {array.dtype} cannot hold.')
+    return typed

@@ -1,0 +1,25 @@
+"""Naming the array behind an illegal address, which the driver does not report."""
+
+from harness.check.case import Instance
+from harness.check.subject import Subject
+from harness.check.trial import Bench
+from harness.check.workspace import Layout, Side
+from harness.device.protocol import DeviceLostError, Order
+
+_ELSEWHERE = "Run it with --sanitize, or with --device cpu, for the source line."
+
+
+def locate(bench: Bench, subject: Subject, instances: list[Instance]) -> DeviceLostError | None:
+    """Put one end of one array at a guard at a time, until the fault recurs. That loses the device again."""
+    for instance in instances:
+        layouts = {Layout(only=""): "It goes far outside every array, or outside its shared or local memory."}
+        for buffer in instance.plan.buffers:
+            for side in Side if subject.alignment else [Side.START]:
+                layout = Layout(side, subject.alignment or 1, buffer.name)
+                layouts[layout] = f"It reads or writes {side.value} of {buffer.name} ({buffer.count} elements)."
+        for layout, sentence in layouts.items():
+            try:
+                bench.launch(subject, bench.workspace.stage(instance, layout, poison=0), Order.FORWARD)
+            except DeviceLostError as error:
+                return DeviceLostError(error.reason, f"{sentence} {_ELSEWHERE}")
+    return None

@@ -1,0 +1,190 @@
+"""A reference function bound to one set of inputs, and the values that it expects."""
+
+import hashlib
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from harness.check.frameworks import Framework, NumPy, Torch
+from harness.check.inputs import Inputs, data_key, same_layout
+from harness.check.usercode import UserCode, misbehaved
+from harness.device.elements import narrowed
+from harness.device.protocol import Block, Device
+from harness.errors import suggest
+from harness.results import Reason
+from harness.suite.scope import Scope
+from harness.suite.values import Array, Scalar, resolve
+
+# Changes one floating-point argument, given by name and in float64, before the reference sees it.
+Change = Callable[[str, Any], Any]
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """An array argument, with the buffer and the views that decide its data."""
+
+    array: Array
+    buffer: Array
+    views: tuple[Array, ...]
+
+
+def bind_arguments(scope: Scope, inputs: Inputs) -> dict[str, Any]:
+    """What the reference's signature names, described but not yet fetched."""
+    function, args = scope.cell.variant.reference, scope.cell.variant.args
+    bound: dict[str, Any] = {}
+    for name in function.required + function.optional:
+        if name in args:
+            bound[name] = value = resolve(args[name], scope)
+            if isinstance(value, Array):
+                family = [resolve(arg, scope) for arg in args.values() if arg.view and arg.view.of == value.buffer]
+                buffer = resolve(args[value.buffer], scope)
+                assert isinstance(buffer, Array)
+                bound[name] = _Stored(value, buffer, tuple(view for view in family if isinstance(view, Array)))
+        elif name in scope:
+            bound[name] = scope.lookup(name, function.place)
+        elif name in inputs.arrays:
+            bound[name] = inputs.arrays[name]
+        elif name in function.required:
+            known = {*args, *scope.names, *inputs.arrays}
+            raise function.place.error(
+                f'{function} takes "{name}", which is no argument, axis or let. {suggest(name, known)}'
+            )
+    return bound
+
+
+def problem_key(bound: Mapping[str, Any], inputs: Inputs) -> tuple[object, ...]:
+    """Cells with equal keys, on one set of inputs, ask the reference the same question."""
+
+    def key(value: Any) -> object:
+        if isinstance(value, _Stored):
+            laid_out = value.array.window is None or value.buffer.name in inputs.arrays
+            return data_key(value.array, value.views if laid_out else ())
+        return value.shape if isinstance(value, np.ndarray) else value
+
+    return tuple((name, key(value)) for name, value in bound.items())
+
+
+def workload(scope: Scope, bound: Mapping[str, Any], inputs: Inputs) -> str:
+    """A name for the problem that a cell solves. It versions the cell's history, so the kernel has no part in it."""
+
+    def described(value: Any) -> object:
+        if isinstance(value, _Stored):
+            array, init = value.array, value.array.init
+            return array.dtype.name, array.shape, init and (init.kind, float(init.first), float(init.second))
+        if isinstance(value, Scalar):
+            return str(value.dtype), value.value
+        return value.shape if isinstance(value, np.ndarray) else value
+
+    arguments = sorted((name, repr(described(value))) for name, value in bound.items() if name not in scope.cell.params)
+    text = repr((arguments, inputs.function and inputs.function.digest))
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+class Reference:
+    def __init__(self, device: Device, code: UserCode, scope: Scope, inputs: Inputs, bound: Mapping[str, Any]) -> None:
+        self.function = scope.cell.variant.reference
+        self._code, self._timeout = code, scope.cell.variant.timeout
+        code.load(self.function, self._timeout, Reason.REFERENCE_ERROR)
+        self.framework: Framework = Torch(device) if "torch" in self.function.imports else NumPy(device)
+        self._blocks: list[Block] = []
+        self._fixed: dict[str, Any] = {}
+        self._arrays: dict[str, Any] = {}
+        self.floats: dict[str, Any] = {}  # the floating-point inputs, arrays and scalars, in their own types
+        self.has_short_floats = False
+        for name, value in bound.items():
+            self._hold(name, value, device, inputs)
+        self._returned = self._call(None, "float64")
+        self._expected: dict[object, tuple[Any, Block]] = {}
+
+    def _hold(self, name: str, value: Any, device: Device, inputs: Inputs) -> None:
+        if isinstance(value, _Stored):
+            array = value.array
+            if not array.role.is_input:
+                block = device.allocate(array.nbytes)
+                device.zero(block.address, block.size)
+            elif array.window:
+                block = inputs.through(array, value.buffer, value.views)
+            else:
+                block = inputs.data(array, value.views)
+            self._blocks.append(block)
+            (self.floats if array.dtype.is_float else self._arrays)[name] = self.framework.held(block, array)
+            self.has_short_floats |= array.dtype.is_float and array.dtype.size == 2
+        elif isinstance(value, np.ndarray):
+            (self.floats if value.dtype.kind == "f" else self._arrays)[name] = self.framework.converted(value)
+        elif isinstance(value, Scalar) and value.dtype and value.dtype.is_float:
+            self.floats[name] = float(narrowed(np.array(value.value), value.dtype))  # as the kernel gets it
+        else:
+            self._fixed[name] = value.value if isinstance(value, Scalar) else value
+
+    def _call(self, change: Change | None, dtype: str) -> Any:
+        """Every call gets copies, so a reference may change its arguments."""
+        arguments = self._fixed | {name: self.framework.converted(values) for name, values in self._arrays.items()}
+        for name, values in self.floats.items():
+            wide = values if isinstance(values, float) else self.framework.converted(values, "float64")
+            wide = change(name, wide) if change else wide
+            narrow = dtype != "float64" and not isinstance(wide, float)
+            arguments[name] = self.framework.converted(wide, dtype) if narrow else wide
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return self._code.call(self.function, self._timeout, arguments)
+
+    @property
+    def returned_names(self) -> list[str] | None:
+        """None for a bare array."""
+        return list(self._returned) if isinstance(self._returned, Mapping) else None
+
+    def require(self, outputs: list[Array]) -> None:
+        names = self.returned_names
+        if self._returned is None or (names is None and len(outputs) > 1):
+            example = ", ".join(f'"{array.name}": ...' for array in outputs)
+            given = "nothing" if self._returned is None else f"a {type(self._returned).__name__}"
+            raise misbehaved(self.function, f"returned {given}. Return the outputs by name: {{{example}}}.")
+        for array in outputs:
+            if names is not None and array.name not in names:
+                raise misbehaved(
+                    self.function,
+                    f'returned {", ".join(map(str, names)) or "an empty mapping"}, but not the output "{array.name}". '
+                    "Return it, or give it role: scratch if it is not to be checked.",
+                )
+
+    def expected(self, array: Array) -> tuple[Any, Block]:
+        """In the framework and on the device: float64 for floats, int64 for the rest."""
+        key = (array.name, array.shape, array.dtype.is_float)
+        if key not in self._expected:
+            values = self._picked(self._returned, array)
+            self._expected[key] = values, self.framework.block(values)
+        return self._expected[key]
+
+    def again(self, array: Array, change: Change, dtype: str = "float64") -> Any:
+        """One output for changed inputs, which are handed over as `dtype`."""
+        return self._picked(self._call(change, dtype), array)
+
+    def _picked(self, returned: Any, array: Array) -> Any:
+        value = returned.get(array.name) if isinstance(returned, Mapping) else returned
+        wanted = "float64" if array.dtype.is_float else "int64"
+        try:
+            if value is None or "complex" in str(getattr(value, "dtype", "")):
+                raise TypeError
+            is_ready = type(value).__module__ == "numpy" and value.dtype == wanted and self.framework.xp is np
+            values = value if is_ready and value.ndim else self.framework.converted(value, wanted)
+        except (TypeError, ValueError, OverflowError):
+            raise misbehaved(
+                self.function, f'returned {type(value).__name__} for "{array.name}". Return an array of real numbers.'
+            ) from None
+        if not same_layout(values.shape, array.shape):
+            raise misbehaved(
+                self.function, f'returned "{array.name}" with shape {tuple(values.shape)}, but args says {array.shape}.'
+            )
+        is_whole = array.dtype.is_float or "float" not in str(getattr(value, "dtype", type(value)))
+        if not is_whole and bool((self.framework.converted(value, "float64") != values).any()):
+            raise misbehaved(
+                self.function, f'returned fractions for "{array.name}", which is {array.dtype}. Round them.'
+            )
+        return values.reshape(array.shape)
+
+    def returned_dtype(self, array: Array) -> str:
+        value = self._returned[array.name] if isinstance(self._returned, Mapping) else self._returned
+        return str(getattr(value, "dtype", "float64")).removeprefix("torch.")

@@ -1,0 +1,155 @@
+"""How each element of an output depends on the inputs, found by calling the reference on slightly changed ones.
+
+Think of an element as a sum of terms t_j = x_j df/dx_j, one for each input number x_j. This estimates their root sum
+of squares (`spread`), the sum of their magnitudes (`mass`), and how many there are (`fan_in`). docs/checking.md has
+the reasoning. Probes cost reference calls, so they are made in stages, and only while some cell still needs them.
+"""
+
+import contextlib
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+from harness.check.reference import Change, Reference
+from harness.results import CellError, Reason
+from harness.suite.values import Array
+
+# All probes are taken round a point that is shifted off the inputs, so that an input on a tie or a step of the
+# function does not read as infinitely sensitive.
+_SHIFT = 2.0**-22
+_STEP = 2.0**-36
+_HEAVY_STEP = 2.0**-40
+_NUDGE = 2.0**-10
+_MOVED = 2.0**-42
+_MASS_PROBES = 48
+_NOISE_PROBES = 4
+_MOST_TRIALS = 16
+
+
+class Sensitivity:
+    def __init__(self, reference: Reference, array: Array) -> None:
+        self._reference, self._array = reference, array
+        self._xp = xp = reference.framework.xp
+        self._random = random.Random(0)
+        self._shifts: dict[str, Any] = {}
+        self._centre: Any = None
+        self._squares: Any = 0.0
+        self._probes = 0
+        self.size = xp.abs(self._finite(reference.expected(array)[0]))
+        self.spread: Any = 0.0 * self.size
+        self.fan_in: float | None = None
+        self.mass: Any = None
+        self.noise: Any = None  # the error of the reference itself when it runs in float32
+        self.stage = 0
+        self.trouble: str | None = None
+        self._stages: list[Callable[[], None]] = [self._glance, self._survey, self._settle, self._weigh]
+
+    @property
+    def is_complete(self) -> bool:
+        return self.stage == len(self._stages) or not self._reference.floats
+
+    def refine(self) -> None:
+        self.stage += 1
+        try:
+            self._stages[self.stage - 1]()
+        except CellError as error:
+            if error.reason is not Reason.REFERENCE_ERROR:
+                raise
+            self.trouble, self.stage = error.message, len(self._stages)
+
+    def _glance(self) -> None:
+        self._probe_spread(2, trust=0.5)
+
+    def _survey(self) -> None:
+        self._probe_spread(6, trust=0.75)
+        arrays = {name: values for name, values in self._reference.floats.items() if not isinstance(values, float)}
+        self.fan_in = 1.0
+        for name, values in arrays.items():
+            if (count := math.prod(values.shape)) > self.fan_in:
+                self.fan_in = max(self.fan_in, self._count_terms(name, count))
+
+    def _settle(self) -> None:
+        self._probe_spread(24, trust=1.0)
+
+    def _weigh(self) -> None:
+        """A sum of Cauchy variables is Cauchy, with the sum of their scales: the mean of log |response| gives that."""
+        xp, logs = self._xp, 0.0
+        for _ in range(_MASS_PROBES):
+            response = self._response(lambda unit: _HEAVY_STEP * _tan(xp, math.pi * (1 - 2.0**-30) * (unit - 0.5)))
+            logs = logs + xp.log(xp.abs(response) / _HEAVY_STEP + self.spread / 64 + 1e-300)
+        self.mass = xp.exp(logs / _MASS_PROBES)
+        self._shifts.clear()
+        with contextlib.suppress(CellError):  # a reference need not work in float32
+            errors = [self._single_precision_error(probe > 0) for probe in range(_NOISE_PROBES)]
+            self.noise = xp.amax(xp.stack(errors), 0)
+
+    def _finite(self, values: Any) -> Any:
+        return self._xp.nan_to_num(values, nan=0.0, posinf=0.0, neginf=0.0)
+
+    def _unit(self, like: Any) -> Any:
+        return (
+            self._random.random() if isinstance(like, float) else self._reference.framework.uniform(tuple(like.shape))
+        )
+
+    def _shifted(self, name: str, values: Any) -> Any:
+        if name not in self._shifts:
+            self._shifts[name] = values * (1 + _SHIFT * (2 * self._unit(values) - 1))
+        return self._shifts[name]
+
+    def _response(self, relative: Callable[[Any], Any], only: str | None = None) -> Any:
+        """The output's change when each input changes by `relative` of a uniform random number."""
+        if self._centre is None:
+            self._centre = self._reference.again(self._array, lambda name, values: 1.0 * self._shifted(name, values))
+
+        def change(name: str, values: Any) -> Any:
+            return self._shifted(name, values) * (1 + relative(self._unit(values)) if only in (None, name) else 1.0)
+
+        return self._finite(self._reference.again(self._array, change) - self._centre)
+
+    def _probe_spread(self, probes: int, trust: float) -> None:
+        """The estimate never falls, so a cell that passed at one stage would pass at every later one."""
+        xp = self._xp
+        for _ in range(probes):
+            response = self._response(lambda unit: _STEP * math.sqrt(12) * (unit - 0.5)) / _STEP
+            self._squares = xp.hypot(self._squares, response) if self._probes else xp.abs(response)
+            self._probes += 1
+        self.spread = xp.maximum(self.spread, trust / math.sqrt(self._probes) * self._squares)
+
+    def _count_terms(self, name: str, count: int) -> float:
+        """With a share p of the input nudged, an element of L terms stays put with probability (1 - p)^L."""
+        least = _MOVED * (self.size + self.spread)
+
+        def moved(share: float) -> int:
+            response = self._response(lambda unit: (unit < share) * (_NUDGE + _NUDGE / share * unit), name)
+            return int((self._xp.abs(response) > least).sum())
+
+        if not (reached := moved(1.0)):
+            return 1.0
+        share = 0.5
+        while share * count > 0.25 and (moved(share) > 0.7 * reached or moved(share) > 0.7 * reached):
+            share /= 4
+        trials = [moved(share) / reached for _ in range(2)]
+        if not (0 < trials[0] < 1 and reached > 1000 and abs(trials[0] - trials[1]) < 0.02):
+            share = min(0.5, 2 * share)
+            trials = [moved(share) / reached for _ in range(_MOST_TRIALS)]
+        fraction = min(max(sum(trials), 0.5 / reached), len(trials) - 0.5) / len(trials)
+        return min(count, math.log1p(-fraction) / math.log1p(-share))
+
+    def _single_precision_error(self, elsewhere: bool) -> Any:
+        framework, rounded = self._reference.framework, {}
+
+        def in_float32(name: str, values: Any) -> Any:
+            if isinstance(values, float):
+                return values
+            if name not in rounded:
+                rounded[name] = framework.converted(values * (1 + elsewhere * _NUDGE * self._unit(values)), "float32")
+            return framework.converted(rounded[name], "float64")
+
+        change: Change = in_float32
+        narrow, wide = (self._reference.again(self._array, change, dtype) for dtype in ("float32", "float64"))
+        return self._xp.abs(self._finite(narrow - wide))
+
+
+def _tan(xp: Any, angle: Any) -> Any:
+    return math.tan(angle) if isinstance(angle, float) else xp.tan(angle)

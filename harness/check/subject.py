@@ -1,0 +1,147 @@
+"""The code under test, ready to run on staged memory: a sequence of launches, or a Python call."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from harness import dtypes
+from harness.check.inputs import same_layout
+from harness.check.usercode import UserCode, blame
+from harness.check.workspace import Staged
+from harness.compiler.binary import Binary
+from harness.compiler.signature import bind
+from harness.device.elements import narrowed
+from harness.device.protocol import Device, Order
+from harness.results import CellError, Reason
+from harness.suite.model import Function, Variant, Zero
+from harness.suite.plan import PlannedLaunch
+from harness.suite.values import Array, Scalar, resolve, row_major
+
+
+class Subject(Protocol):
+    alignment: int | None  # that its accesses need; None if that is not known, and so no array may end at a guard
+
+    def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]: ...
+
+
+def load_subject(device: Device, code: UserCode, variant: Variant, binary: Binary | None, *, fresh: bool) -> Subject:
+    """A binary is always loaded anew. `fresh` also runs a call's file again, so that it forgets what it kept."""
+    if variant.call:
+        return _Call(device, code, variant, variant.call, fresh)
+    assert binary is not None
+    return _Launches(device, binary)
+
+
+class _Launches:
+    def __init__(self, device: Device, binary: Binary) -> None:
+        self._device, self._binary = device, binary
+        self._program = device.load(binary)
+        self.alignment: int | None = max((kernel.alignment for kernel in binary.kernels.values()), default=1)
+
+    def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]:
+        steps = [self._step(step, staged, order) for step in staged.instance.plan.steps]
+
+        def run() -> None:
+            for step in steps:
+                step()
+
+        return steps[0] if len(steps) == 1 else run
+
+    def _step(self, step: PlannedLaunch | Zero, staged: Staged, order: Order) -> Callable[[], None]:
+        plan = staged.instance.plan
+        if isinstance(step, Zero):
+            return partial(self._device.zero, staged.address(array := plan.arrays[step.name]), array.nbytes)
+        bound = bind(step, self._binary.kernels[step.kernel].parameters, plan)
+        arguments = [
+            staged.address(arg).to_bytes(8, sys.byteorder) if isinstance(arg, Array) else _packed(arg) for arg in bound
+        ]
+        return self._program.prepare(step, arguments, staged.spans, order)
+
+
+def _packed(scalar: Scalar) -> bytes:
+    assert scalar.dtype is not None
+    if scalar.dtype.is_float:
+        return narrowed(np.array(float(scalar.value)), scalar.dtype).tobytes()
+    return int(scalar.value).to_bytes(scalar.dtype.size, sys.byteorder, signed=scalar.dtype.kind == "int")
+
+
+class _Call:
+    alignment: int | None = None
+
+    def __init__(self, device: Device, code: UserCode, variant: Variant, function: Function, fresh: bool) -> None:
+        if device.info.kind == "cpu" and (needs := function.imports & {"triton", "cupy"}):
+            raise CellError(Reason.UNSUPPORTED, f"The CPU device cannot execute {function}, which uses {min(needs)}.")
+        if device.tensor(0, 0) is None:
+            raise CellError(Reason.UNSUPPORTED, f"{function} needs a build of torch with CUDA. Install one.")
+        self._device, self._function = device, function
+        self._torch = sys.modules["torch"]
+        self._target = code.load(function, variant.timeout, Reason.CRASH, fresh=fresh)
+        self._tf32 = variant.precision is not None and variant.precision.digits <= dtypes.TF32.digits
+
+    def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]:
+        scope, plan = staged.instance.scope, staged.instance.plan
+        tensors = {name: self._tensor(staged, array) for name, array in plan.arrays.items()}
+        for_cupy = "cupy" in self._function.imports and "torch" not in self._function.imports
+        arguments = {}
+        for name in self._function.required + self._function.optional:
+            if name in tensors:
+                arguments[name] = sys.modules["cupy"].from_dlpack(tensors[name]) if for_cupy else tensors[name]
+            elif name in scope.cell.variant.args and isinstance(
+                scalar := resolve(scope.cell.variant.args[name], scope), Scalar
+            ):
+                arguments[name] = np.frombuffer(_packed(scalar), scalar.dtype and scalar.dtype.numpy)[0].item()
+            elif name in scope or name in self._function.required:
+                arguments[name] = scope.lookup(name, self._function.place)
+
+        def run() -> None:
+            backends = self._torch.backends
+            backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = self._tf32
+            try:
+                returned = self._target(**arguments)
+            except (Exception, SystemExit) as error:
+                self._device.finish()  # if the GPU faulted, that is the cause
+                raise blame(self._function, error, Reason.CRASH) from None
+            finally:
+                backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = False
+            if returned is not None and not timed:
+                self._device.finish()
+                self._keep(returned, plan.outputs, tensors)
+
+        return run
+
+    def _tensor(self, staged: Staged, array: Array) -> Any:
+        size = array.dtype.size
+        offset, strides = (
+            (array.window.offset, array.window.strides) if array.window else (0, row_major(array.shape, size))
+        )
+        whole = staged.instance.plan.arrays[array.buffer].nbytes // size * size
+        flat = self._device.tensor(staged.addresses[array.buffer], whole).view(getattr(self._torch, array.dtype.name))
+        return flat.as_strided(array.shape, [stride // size for stride in strides], offset // size)
+
+    def _keep(self, returned: Any, outputs: list[Array], tensors: dict[str, Any]) -> None:
+        """Copy returned outputs to where a kernel would have written them."""
+        if not isinstance(returned, Mapping):
+            if len(outputs) > 1:
+                raise self._unfit(f"a {type(returned).__name__} for {len(outputs)} outputs. Return a mapping by name")
+            returned = {outputs[0].name: returned}
+        for array in outputs:
+            if (value := returned.get(array.name)) is None:
+                continue
+            if not hasattr(value, "__dlpack__"):
+                raise self._unfit(f'a {type(value).__name__} for "{array.name}". Return a tensor, or nothing')
+            value = value.detach() if self._torch.is_tensor(value) else self._torch.from_dlpack(value)
+            target = tensors[array.name]
+            if (value.dtype, value.device) != (target.dtype, target.device) or not same_layout(
+                value.shape, array.shape
+            ):
+                raise self._unfit(
+                    f'"{array.name}" as {value.dtype} {tuple(value.shape)} on {value.device}, '
+                    f"but it should be {array.dtype} {array.shape} on {target.device}"
+                )
+            target.copy_(value.reshape(array.shape).clone())
+
+    def _unfit(self, message: str) -> CellError:
+        return CellError(Reason.SIGNATURE, f"{self._function.place}: {self._function} returned {message}.")

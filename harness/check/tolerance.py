@@ -1,0 +1,93 @@
+"""The error that an output may have. docs/checking.md derives the formula and its constants."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from harness import dtypes
+from harness.check.reference import Reference
+from harness.check.sensitivity import Sensitivity
+from harness.device.protocol import Bound
+from harness.suite.model import Variant
+from harness.suite.values import Array
+
+ROUNDINGS = 8
+SHORT_ROUNDINGS = 3
+DECLARED_ROUNDINGS = 4
+# What a hostile order of summation, or the swallowing of small terms, may cost at most. Without a cap they would
+# admit any result at all in a sum of ten million terms.
+CAP = 2.0**-8
+SHORT_SUM = 4096
+
+_FLUSHING = ("--use_fast_math", "-use_fast_math", "--ftz=true", "-ftz=true")
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """The unit roundoffs that a variant is entitled to on one output."""
+
+    working: float
+    operands: float  # a few roundings to a shorter format, already multiplied by their number
+    accumulator: float  # if a shorter format is allowed there too
+    tiny: float
+
+    @staticmethod
+    def of(variant: Variant, array: Array, has_short_floats: bool) -> "Arithmetic":
+        precision = variant.precision if variant.precision and variant.precision.digits < 24 else None
+        accumulator = variant.accumulate or (precision if precision and precision.size == 2 else None)
+        wide = array.dtype == dtypes.FLOAT64 and not variant.precision
+        # A float64 reference rounds as much as a float64 kernel does, and tensor cores add by truncation.
+        working = (dtypes.FLOAT64 if wide else dtypes.FLOAT32).roundoff * (
+            2 if wide or precision or has_short_floats else 1
+        )
+        formats = [array.dtype, *filter(None, (variant.precision, accumulator))]
+        flushed = not wide and any(option in _FLUSHING for option in variant.options)
+        return Arithmetic(
+            working=working,
+            operands=SHORT_ROUNDINGS * array.dtype.roundoff * (array.dtype.size == 2)
+            + (DECLARED_ROUNDINGS * precision.roundoff if precision else 0),
+            accumulator=accumulator.roundoff if accumulator and accumulator.digits < 24 else 0,
+            tiny=max(dtypes.FLOAT32.smallest_normal * flushed, *(dtype.smallest_subnormal for dtype in formats)),
+        )
+
+    @property
+    def strict(self) -> Bound:
+        """The part of the bound that needs no probe."""
+        return Bound(ROUNDINGS * self.working + self.operands, ROUNDINGS * self.tiny)
+
+
+_SINGLE = Arithmetic(dtypes.FLOAT32.roundoff, 0, 0, dtypes.FLOAT32.smallest_subnormal)
+
+
+def allowed_error(arithmetic: Arithmetic, found: Sensitivity, reference: Reference) -> Any:
+    xp = reference.framework.xp
+    allowed = _rounding(arithmetic, found, xp)
+    if found.noise is None:
+        return allowed
+    # Cancellation inside the function, as in GELU's 1 + tanh, is invisible from its inputs. The reference shows it when
+    # it runs in float32. The scale of the data limits the credit, or an unstable reference would excuse anything.
+    unit = ROUNDINGS * arithmetic.working
+    scale = max(_rms(reference.framework.converted(values, "float64"), xp) for values in reference.floats.values())
+    allowed = xp.maximum(allowed, unit * xp.clip(found.noise / _SINGLE.working, None, scale))
+    if bool((found.noise > _rounding(_SINGLE, found, xp)).any()):
+        allowed = allowed + unit * xp.sqrt((found.size * found.size).mean(-1))[..., None]
+    return allowed
+
+
+def _rms(values: Any, xp: Any) -> float:
+    finite = xp.nan_to_num(values, nan=0.0, posinf=0.0, neginf=0.0)
+    return math.sqrt(float((finite * finite).sum()) / max(1, math.prod(values.shape)))
+
+
+def _rounding(arithmetic: Arithmetic, found: Sensitivity, xp: Any) -> Any:
+    u, size, spread = arithmetic.working, found.size, found.spread
+    terms: Any = 0.0 * size + (found.fan_in or 1.0)
+    if found.mass is not None:  # an element of a long segment, among short ones, has a count of its own
+        terms = xp.maximum(terms, xp.clip(found.mass / (spread + 1e-300), None, 2.0**16) ** 2 / 1.5)
+    root = xp.sqrt(terms)
+    summation = u * (root - 1) * (2.5 * size + 4 * spread)
+    if found.mass is not None:
+        summation = xp.maximum(summation, xp.minimum(0.65 * u * (root - 1) * found.mass, CAP * spread))
+    swallowed = xp.clip(u * (terms - SHORT_SUM) / 16, 0, CAP) * size
+    relative = arithmetic.strict.rtol + 1.5 * arithmetic.accumulator * (root - 1)
+    return relative * (size + spread) + summation + swallowed + arithmetic.strict.atol * root

@@ -1,0 +1,92 @@
+"""One checked launch: stage the memory, run, and look at everything that it may have touched."""
+
+from dataclasses import dataclass
+
+from harness.check import diagnosis
+from harness.check.case import Problem
+from harness.check.inputs import within
+from harness.check.subject import Subject
+from harness.check.usercode import Watchdog
+from harness.check.workspace import Layout, Staged, Workspace, gather, poison_bits
+from harness.device.protocol import Comparison, Device, Equality, Observations, Order, Tally
+from harness.results import CellError
+from harness.suite.model import Role
+from harness.suite.values import Array
+
+
+@dataclass(frozen=True)
+class Conditions:
+    draw: int
+    poison: int | None
+    order: Order = Order.FORWARD
+    at_end: bool = False  # whether the arrays end at their guards, rather than start at them
+
+
+@dataclass(frozen=True)
+class Trial:
+    wrong: CellError | None  # a wrong output. Worse faults are raised
+    tallies: tuple[Tally, ...]  # one for each output
+    observations: Observations
+
+
+@dataclass(frozen=True)
+class Bench:
+    device: Device
+    workspace: Workspace
+    watchdog: Watchdog
+
+    def launch(self, subject: Subject, staged: Staged, order: Order) -> Observations:
+        run = subject.prepare(staged, order)
+        self.device.finish()
+        self.watchdog.kernel(staged.instance.scope.cell.variant.timeout)
+        run()
+        observations = self.device.finish()
+        self.watchdog.harness()
+        return observations
+
+    def trial(self, subject: Subject, problem: Problem, layout: Layout, conditions: Conditions) -> Trial:
+        device = self.device
+        staged = self.workspace.stage(problem.instance, layout, conditions.poison)
+        observations = self.launch(subject, staged, conditions.order)
+        blocks = [gather(device, staged.addresses, output.array) for output in problem.outputs]
+        comparisons = [
+            Comparison(
+                *(block.address, array.count, array.dtype, output.expectation.values),
+                output.expectation.bound(array, output.arithmetic),
+                poison_bits(array.dtype, conditions.poison)
+                if array.role is Role.OUT and conditions.poison is not None
+                else None,
+            )
+            for output, block in zip(problem.outputs, blocks, strict=True)
+            for array in [output.array]
+        ]
+        kept = self._kept_buffers(staged)
+        unchanged = [Equality(staged.addresses[item.name], staged.original(item).address, item.nbytes) for item in kept]
+        tallies = iter(device.inspect([*(margin.equality for margin in staged.margins), *unchanged, *comparisons]))
+        for margin in staged.margins:
+            if next(tallies).wrong:
+                raise diagnosis.damaged_margin(device, margin)
+        for buffer in kept:
+            if next(tallies).wrong:
+                raise diagnosis.modified_input(device, staged, buffer)
+        settled = []
+        for output, comparison, first in zip(problem.outputs, comparisons, tallies, strict=True):
+            final, tally = output.expectation.settle(device, comparison, first, output.arithmetic)
+            settled.append(tally)
+            if tally.wrong:
+                return Trial(diagnosis.wrong_output(device, output, final, tally), tuple(settled), observations)
+        return Trial(None, tuple(settled), observations)
+
+    def _kept_buffers(self, staged: Staged) -> list[Array]:
+        """The buffers that must now equal their originals. Views that may be written are put back first."""
+        plan, kept = staged.instance.plan, []
+        for buffer in plan.buffers:
+            views = plan.views(buffer)
+            if buffer.role is Role.IN or (views and buffer.role is not Role.SCRATCH):
+                kept.append(buffer)
+                for view in (view for view in views if view.role is not Role.IN):
+                    target, source = (
+                        within(at, view) for at in (staged.addresses[buffer.name], staged.original(buffer).address)
+                    )
+                    self.device.copy_strided(target, source, view.shape, view.dtype.size)
+        return kept

@@ -1,0 +1,96 @@
+"""Loading and calling the user's Python, and saying where it went wrong."""
+
+import importlib
+import itertools
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
+
+from harness.errors import shown
+from harness.files import read_text
+from harness.results import CellError, Reason
+from harness.suite.model import Function
+
+# A suite's timeout is meant for its kernels. Python gets at least this long for one call.
+LEAST_SECONDS = 10.0
+
+_numbers = itertools.count()
+
+
+class Watchdog(Protocol):
+    """Tells the supervisor what the worker is doing, and so whom to blame if it dies or overruns."""
+
+    def kernel(self, seconds: float) -> None: ...
+
+    def python(self, function: Function, seconds: float) -> None: ...
+
+    def harness(self) -> None: ...
+
+
+class UserCode:
+    def __init__(self, watchdog: Watchdog) -> None:
+        self._watchdog = watchdog
+        self._modules: dict[Path, ModuleType] = {}
+
+    def call(self, function: Function, timeout: float, arguments: Mapping[str, Any]) -> Any:
+        """Call a reference or an inputs function."""
+        target = self.load(function, timeout, Reason.REFERENCE_ERROR)
+        self._watchdog.python(function, max(timeout, LEAST_SECONDS))
+        try:
+            return target(**arguments)
+        except (Exception, SystemExit) as error:
+            raise blame(function, error, Reason.REFERENCE_ERROR) from None
+        finally:
+            self._watchdog.harness()
+
+    def load(self, function: Function, timeout: float, reason: Reason, *, fresh: bool = False) -> Callable[..., Any]:
+        try:
+            if "torch" in function.imports:
+                importlib.import_module("torch")  # which takes seconds that are not the user's
+            if fresh or function.path not in self._modules:
+                self._watchdog.python(function, max(timeout, LEAST_SECONDS))
+                self._modules[function.path] = self._execute(function.path)
+            self._put_first(function.path.parent)
+            target: Callable[..., Any] = getattr(self._modules[function.path], function.name)
+        except (Exception, SystemExit) as error:
+            raise blame(function, error, reason) from None
+        finally:
+            self._watchdog.harness()
+        return target
+
+    def _execute(self, path: Path) -> ModuleType:
+        """From the source, never from bytecode, which can outlive an edit made within the same second."""
+        self._put_first(path.parent)
+        module = ModuleType(f"harness_user_{next(_numbers)}")
+        module.__file__ = str(path)
+        sys.modules[module.__name__] = module
+        exec(compile(read_text(path), str(path), "exec", dont_inherit=True), module.__dict__)
+        return module
+
+    def _put_first(self, folder: Path) -> None:
+        """Let the file import its neighbours, and not those of the same name beside another suite."""
+        if sys.path[0] == str(folder):
+            return
+        if (previous := Path(sys.path[0])) in {path.parent for path in self._modules}:
+            del sys.path[0]
+            for name, module in list(sys.modules.items()):
+                file, top = vars(module).get("__file__") if module else None, previous / name.partition(".")[0]
+                if file and (file == f"{top}.py" or file.startswith(f"{top}/")) and not name.startswith("harness"):
+                    del sys.modules[name]
+        sys.path.insert(0, str(folder))
+
+
+def blame(function: Function, error: BaseException, reason: Reason) -> CellError:
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        reason = Reason.OUT_OF_MEMORY
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(function.path)]
+    where = f"{shown(function.path)}:{frames[-1].lineno}" if frames else str(function.place)
+    detail = "\n".join(str(error).strip().splitlines()[:4])[:600]
+    return CellError(reason, f"{where}: {function.name} raised {type(error).__name__}{': ' * bool(detail)}{detail}")
+
+
+def misbehaved(function: Function, message: str) -> CellError:
+    return CellError(Reason.REFERENCE_ERROR, f"{function.place}: {function} {message}")

@@ -1,0 +1,158 @@
+"""The memory that kernels run on: where each array lies, what it starts with, and what must not have changed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from harness import dtypes
+from harness.check.case import Instance
+from harness.check.inputs import data_key, packed, within
+from harness.device.protocol import Block, Device, Equality, Span, Strided
+from harness.suite.model import Role
+from harness.suite.values import Array
+
+_CANARY = 256
+_ALLOCATOR_ALIGNMENT = 256
+# Read by mistake, the first is NaN. The second differs, so that copying an overrun to an overrun still shows.
+_CANARY_BYTES = {False: 0xFF, True: 0xFB}
+_ROOM = 2**24
+
+# A signalling NaN, which arithmetic would change; then huge values, which a maximum or a minimum does not pass over.
+_FLOAT_POISONS = {
+    dtypes.FLOAT16: (0x7DA5, 0x7B5A, 0xFB3C),
+    dtypes.BFLOAT16: (0x7FA5, 0x7E5A, 0xFE3C),
+    dtypes.FLOAT32: (0x7FA5A5A5, 0x7E5A5A5A, 0xFE3C3C3C),
+    dtypes.FLOAT64: (0x7FF5A5A5A5A5A5A5, 0x7FDA5A5A5A5A5A5A, 0xFFDC3C3C3C3C3C3C),
+}
+_BYTE_POISONS = (0xA5, 0x5A, 0xC3)
+
+
+def poison_bits(dtype: dtypes.DType, poison: int | None) -> int:
+    """One of three patterns, or zero for None."""
+    if poison is None:
+        return 0
+    return _FLOAT_POISONS[dtype][poison] if dtype.is_float else int.from_bytes([_BYTE_POISONS[poison]] * dtype.size)
+
+
+class Side(Enum):
+    """Which end of an array touches unmapped memory."""
+
+    START = "before the start"
+    END = "past the end"
+
+
+@dataclass(frozen=True)
+class Layout:
+    side: Side = Side.START
+    alignment: int = _ALLOCATOR_ALIGNMENT  # kept by an array that ends at its guard
+    only: str | None = None  # with this, every other array has plenty of mapped room on both sides
+
+
+@dataclass(frozen=True)
+class Margin:
+    """Canary bytes beside an array."""
+
+    array: Array
+    side: Side
+    equality: Equality
+
+
+@dataclass(frozen=True)
+class Staged:
+    instance: Instance
+    addresses: dict[str, int]  # of the buffers
+    margins: tuple[Margin, ...]
+    blocks: tuple[Block, ...]
+
+    def address(self, array: Array) -> int:
+        return self.addresses[array.buffer] + (array.window.offset if array.window else 0)
+
+    def is_written(self, buffer: Array) -> bool:
+        return any(array.role is not Role.IN for array in self.instance.plan.views(buffer) or [buffer])
+
+    def original(self, buffer: Array) -> Block:
+        return self.instance.inputs.data(buffer, self.instance.plan.views(buffer))
+
+    @property
+    def spans(self) -> list[Span]:
+        return [
+            Span(buffer.name, self.addresses[buffer.name], buffer.nbytes, buffer.dtype.size, self.is_written(buffer))
+            for buffer in self.instance.plan.buffers
+        ]
+
+
+class Workspace:
+    """The cells of a case share their buffers, because where a buffer lies can move a short kernel's time by 5%."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._blocks: dict[object, Block] = {}
+        self._first_content: dict[str, object] = {}
+        self._canaries = {written: device.allocate(_CANARY) for written in _CANARY_BYTES}
+        for written, block in self._canaries.items():
+            device.fill(block.address, block.size, 1, _CANARY_BYTES[written])
+
+    def stage(self, instance: Instance, layout: Layout, poison: int | None, *, apart: bool = False) -> Staged:
+        """With `apart`, cells whose inputs differ get different buffers, so that all can stay staged at once."""
+        blocks, addresses, margins = [], {}, []
+        for buffer in instance.plan.buffers:
+            views = instance.plan.views(buffer)
+            room = 0 if layout.only in (None, buffer.name) else max(_ROOM, -(-buffer.nbytes // 256) * 256)
+            size = buffer.nbytes + _CANARY + 2 * room
+            content: object = (instance.inputs, data_key(buffer, views)) if buffer.role.is_input or views else "written"
+            content = content if apart else None
+            blocks.append(block := self._block(buffer.name, content, size))
+            addresses[buffer.name] = address = block.address + room
+            if layout.side is Side.END and not room:
+                alignment = max(layout.alignment, *(array.dtype.size for array in (buffer, *views)))
+                addresses[buffer.name] = address = (block.address + block.size - buffer.nbytes) // alignment * alignment
+            margins += self._margins(buffer, address, block)
+        staged = Staged(instance, addresses, tuple(margins), tuple(blocks))
+        self.initialise(staged, poison)
+        return staged
+
+    def _block(self, name: str, content: object, size: int) -> Block:
+        """An outgrown block lives on for as long as a staged cell holds it."""
+        is_first = content is None or self._first_content.setdefault(name, content) == content
+        key = (name, None if is_first else content)
+        if key not in self._blocks or self._blocks[key].size < size:
+            self._blocks[key] = self._device.allocate_guarded(size)
+        return self._blocks[key]
+
+    def _margins(self, buffer: Array, address: int, block: Block) -> list[Margin]:
+        if self._device.watches_accesses:
+            return []
+        canary, end = self._canaries[buffer.role is not Role.IN].address, address + buffer.nbytes
+        before, after = min(_CANARY, address - block.address), min(_CANARY, block.address + block.size - end)
+        margins = [
+            Margin(buffer, Side.START, Equality(address - before, canary, before)),
+            Margin(buffer, Side.END, Equality(end, canary, after)),
+        ]
+        return [margin for margin in margins if margin.equality.size]
+
+    def initialise(self, staged: Staged, poison: int | None) -> None:
+        device = self._device
+        for margin in staged.margins:
+            device.copy(margin.equality.address, margin.equality.original, margin.equality.size)
+        for buffer in staged.instance.plan.buffers:
+            address, views = staged.addresses[buffer.name], staged.instance.plan.views(buffer)
+            if not (buffer.role.is_input or views):
+                device.fill(address, buffer.count, buffer.dtype.size, poison_bits(buffer.dtype, poison))
+                continue
+            device.copy(address, staged.original(buffer).address, buffer.nbytes)
+            for view in views:
+                if not view.role.is_input:
+                    element = device.allocate(view.dtype.size)
+                    device.fill(element.address, 1, view.dtype.size, poison_bits(view.dtype, poison))
+                    source = Strided(element.address, (0,) * len(view.shape))
+                    device.copy_strided(within(address, view), source, view.shape, view.dtype.size)
+
+
+def gather(device: Device, addresses: Mapping[str, int], array: Array) -> Block:
+    """An array's elements, contiguous: in place, or copied out of a view."""
+    if array.window is None:
+        return Block(addresses[array.name], array.nbytes, None)
+    block = device.allocate(array.nbytes)
+    source = within(addresses[array.buffer], array)
+    device.copy_strided(packed(block.address, array), source, array.shape, array.dtype.size)
+    return block

@@ -1,0 +1,55 @@
+"""The `harness` command. Each command imports what it needs when it runs, so that help and errors come at once."""
+
+import os
+import signal
+import sys
+import threading
+from typing import Annotated
+
+import typer
+
+from harness import __version__
+from harness.cli.record import record
+from harness.cli.run import run
+from harness.errors import HarnessError
+from harness.report.units import printable
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run)
+app.command()(record)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"harness {__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def harness(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Check and time CUDA kernels on every GPU that matters.
+
+    Exit codes: 0 all is fine; 1 a kernel is wrong or does not compile; 2 the command line or a suite is wrong;
+    3 no answer.
+    """
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its results too
+    code: str | int | None = 0
+    try:
+        app(prog_name="harness")
+    except HarnessError as error:
+        print(printable(str(error)), file=sys.stderr)
+        code = error.exit_code
+    except SystemExit as error:
+        code = error.code
+    if isinstance(code, int) and any(thread.name == "harness-compile" for thread in threading.enumerate()):
+        # NVRTC is still at work. It cannot be stopped, and would crash if the interpreter shut down round it.
+        sys.stdout.flush()
+        os._exit(code)
+    sys.exit(code)

@@ -1,0 +1,62 @@
+"""`harness record`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from harness.errors import HarnessError, shown
+from harness.report.units import counted, printable
+
+if TYPE_CHECKING:
+    from harness.results import Run
+    from harness.settings import Settings
+
+
+def file_run(run: "Run", settings: "Settings") -> list[str]:
+    """Record a run if it may be, and say what happened."""
+    from harness.history import store
+    from harness.history.records import objection
+
+    if cause := objection(run):
+        return [f"Not recorded: {cause}."]
+    warnings = store.record([run], settings.results, settings.root)
+    timings = counted(sum(cell.time is not None for cell in run.cells), "timing")
+    done = f"Recorded {timings} of {run.device.name} at {(run.commit or '')[:8]} in {shown(settings.results)}."
+    return [*(f"Warning: {warning}" for warning in warnings), done]
+
+
+def record(
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="[RUN.json]...", help="Written by harness run --json. With none, asv's files are rebuilt."),
+    ] = None,
+    results: Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/.")] = None,
+) -> None:
+    """File runs that were made elsewhere in the results database."""
+    from harness.history import store
+    from harness.history.provenance import git, is_full_hash
+    from harness.history.records import objection
+    from harness.history.runfile import read_run
+    from harness.settings import load_settings
+
+    settings = load_settings(Path.cwd())
+    settings = replace(settings, results=results.absolute()) if results else settings
+    runs = []
+    for path in files or []:
+        run = read_run(path)
+        # A run of an exported tree knows its commit's hash, or the start of it, and no more.
+        if run.commit and not run.commit_date and is_full_hash(run.commit.ljust(40, "0")):
+            known = git(settings.root, "log", "-1", "--no-show-signature", "--format=%H %cI", run.commit, "--")
+            run = replace(run, commit=known.split()[0], commit_date=known.split()[1]) if known else run
+        if cause := objection(run):
+            raise HarnessError(f"{shown(path)} cannot be recorded: {cause}. Nothing was recorded.")
+        runs.append(run)
+    if not runs and not (settings.results / "runs").is_dir():
+        raise HarnessError(f"{shown(settings.results)} holds no records to rebuild from. Name a RUN.json to record.")
+    for warning in store.record(runs, settings.results, settings.root):
+        print(printable(f"Warning: {warning}"))
+    print(
+        printable(f"Recorded {counted(len(runs), 'run')}; the asv database in {shown(settings.results)} is up to date.")
+    )

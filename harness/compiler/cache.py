@@ -1,0 +1,53 @@
+"""Compiled binaries on disk, keyed on content.
+
+An entry is one file, renamed into place and checked against its own hash when read. So two runs at once, a killed run
+or a damaged disk cost a compilation at most.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+from harness.compiler.binary import Binary, Kernel, Variable
+from harness.compiler.signature import Parameter
+from harness.files import write_atomically
+
+_FORMAT = 1
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("HARNESS_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernel-harness"
+
+
+def _path(key: object) -> Path:
+    name = hashlib.sha256(repr((_FORMAT, key)).encode()).hexdigest()
+    return cache_folder() / name[:2] / name
+
+
+def load(key: object) -> Binary | None:
+    try:
+        checksum, _, body = _path(key).read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    if checksum != hashlib.sha256(body).hexdigest().encode():
+        return None
+    header, _, image = body.partition(b"\n")
+    fields = json.loads(header)
+    kernels = {
+        name: Kernel(**kernel | {"parameters": tuple(Parameter(**item) for item in kernel["parameters"])})
+        for name, kernel in fields["kernels"].items()
+    }
+    return Binary(image, kernels, tuple(Variable(**item) for item in fields["shared_variables"]))
+
+
+def store(key: object, binary: Binary) -> None:
+    fields = asdict(binary)
+    del fields["image"]
+    body = json.dumps(fields).encode() + b"\n" + binary.image
+    with contextlib.suppress(OSError):  # a full or read-only cache only makes the next run slower
+        write_atomically(_path(key), hashlib.sha256(body).hexdigest().encode() + b"\n" + body, durable=False)

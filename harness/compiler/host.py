@@ -1,0 +1,174 @@
+"""CUDA source to a shared library for the CPU device, with every memory access reported to the runtime.
+
+The reports come from the compiler's ThreadSanitizer and alignment instrumentation. No sanitizer library is linked:
+harness/device/cpu/runtime answers the calls itself.
+"""
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness.compiler import rewrite, signature
+from harness.compiler.binary import Binary, Kernel, Unit, Variable
+from harness.compiler.nvrtc import MissingCompilerError
+from harness.compiler.sources import Sources
+from harness.results import CellError, Reason
+
+_DEVICE = Path(__file__).parents[1] / "device" / "cpu"
+_COMMON = ("-std=c++17", "-fPIC", "-w", "-U_FORTIFY_SOURCE", "-fno-stack-protector", "-fno-exceptions", "-fno-rtti")
+_SEMANTICS = ("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-fno-threadsafe-statics")
+_INSTRUMENTED = ("-O1", "-gdwarf-4", "-g1", "-fvisibility=hidden", "-fsanitize=thread,alignment")
+# The optimiser must not split a vector access, or it would drop the lanes that the kernel does not use.
+_GCC = (
+    *("-fno-tree-sra", "-fno-tree-fre", "-fno-tree-dominator-opts", "-fno-tree-dse", "-fno-gnu-unique", "-fpermissive"),
+    *("--param=tsan-instrument-func-entry-exit=0", "--param=tsan-distinguish-volatile=1"),
+)
+_CLANG = (
+    *("-fno-sanitize-thread-func-entry-exit", "-Wno-c++11-narrowing", "-ferror-limit=0"),
+    *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-read-before-write"),
+)
+_ATTEMPTS = 4
+
+
+class HostCompiler:
+    def __init__(self, scratch: Path, *, vouched: bool) -> None:
+        """`vouched`: NVRTC judges whether a source is valid, so whatever fails here is only beyond the CPU."""
+        candidates = [shlex.split(chosen)] if (chosen := os.environ.get("CXX")) else [["g++"], ["c++"], ["clang++"]]
+        found = [command for command in candidates if command and shutil.which(command[0])]
+        if not found or not shutil.which("nm"):
+            raise MissingCompilerError(
+                f"No C++ compiler was found (tried {chosen or 'g++, c++ and clang++'}, with binutils). "
+                "Install one (apt install g++, or dnf install gcc-c++), or set CXX."
+            )
+        self._command = found[0]
+        self._scratch = scratch
+        self._vouched = vouched
+        self._running: set[subprocess.Popen[str]] = set()
+        self._stopped = False
+        status, version = self._run([*self._command, "--version"], scratch)
+        if status:
+            raise MissingCompilerError(f"The C++ compiler {self._command[0]} does not run. Reinstall it, or set CXX.")
+        self.name = version.partition("\n")[0]
+        self._flags = (*_COMMON, *_SEMANTICS, *_INSTRUMENTED, *(_CLANG if "clang" in version else _GCC))
+        own = [*sorted(_DEVICE.glob("*/**/*")), Path(__file__), Path(rewrite.__file__)]
+        contents = [file.read_bytes() for file in own if file.is_file() and file.suffix != ".pyc"]
+        self._own = hashlib.sha256(b"".join(contents) + signature.probe_source().encode()).hexdigest()
+
+    def identity(self, sources: Sources | None = None) -> object:
+        return self.name, self._command, os.uname().machine, self._own, self._vouched
+
+    def stop(self) -> None:
+        self._stopped = True
+        for process in list(self._running):
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+    def _run(self, command: list[str], folder: Path) -> tuple[int, str]:
+        if self._stopped:
+            raise InterruptedError
+        with subprocess.Popen(
+            command,
+            cwd=folder,
+            env=os.environ | {"LC_ALL": "C", "TMPDIR": str(folder)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            process_group=0,
+        ) as process:
+            self._running.add(process)
+            if self._stopped:
+                os.killpg(process.pid, signal.SIGKILL)
+            output = process.communicate()[0]
+            self._running.discard(process)
+        return process.returncode, output
+
+    def runtime(self) -> Binary:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as name:
+            flags = [*_COMMON, "-O2", "-shared", "-fcf-protection=none", "-Wl,-Bsymbolic-functions", "-o", "runtime.so"]
+            status, log = self._run([*self._command, *flags, str(_DEVICE / "runtime" / "runtime.cpp")], Path(name))
+            if status:
+                raise MissingCompilerError(f"{self.name} cannot build the CPU runtime. Use g++ 11 or later.\n{log}")
+            return Binary((Path(name) / "runtime.so").read_bytes(), {})
+
+    def compile(self, unit: Unit, sources: Sources, cc: int) -> Binary:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as name:
+            folder = Path(name)
+            self._build(rewrite.for_host(self._preprocess(unit, sources, cc, folder)), unit, sources, folder)
+            link = ["-shared", "-Wl,-Bsymbolic", "unit.o", "-o", "unit.so"]
+            status, log = self._run([*self._command, *link], folder)
+            if status:
+                raise self._failure(log, "", sources)
+            symbols = self._run(["nm", "--demangle", "--format=sysv", "unit.so"], folder)[1]
+            mangled = self._run(["nm", "unit.so"], folder)[1]
+            kernels = {
+                kernel: Kernel(f"harness_entry_{index}", signature.decode(probe))
+                for index, kernel in enumerate(unit.kernels)
+                for probe in re.findall(rf"_Z\d+harness_probe_{index}N\w+", mangled)[:1]
+            }
+            return Binary((folder / "unit.so").read_bytes(), kernels, _shared_variables(symbols))
+
+    def _preprocess(self, unit: Unit, sources: Sources, cc: int, folder: Path) -> str:
+        entries = "".join(
+            f"HARNESS_ENTRY({index}, {kernel})\nvoid harness_probe_{index}({signature.probe_type(kernel)}) {{}}\n"
+            for index, kernel in enumerate(unit.kernels)
+        )
+        files = sources.headers | {"unit.cpp": sources.text + signature.probe_source() + entries}
+        # The toolkit's other headers are left empty. What uses them then fails alone, and is named.
+        files |= {f"absent/{name}": "" for name in sources.foreign if ".." not in name and not name.startswith("/")}
+        for file, text in files.items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_text(text, encoding="utf-8")
+        macros = [re.sub(r"^--define-macro=", "-D", option) for option in unit.options]
+        command = [
+            *(*self._command, *_COMMON, *_standard(unit), "-E", f"-D__CUDA_ARCH__={10 * cc}"),
+            *(option for option in macros if option.startswith(("-D", "-U"))),
+            *(f"-I{path}" for path in (*sources.search, _DEVICE / "include")),
+            *("-idirafter", "absent", "-include", "harness_cuda.h", "unit.cpp", "-o", "unit.ii"),
+        ]
+        status, log = self._run(command, folder)
+        if status:
+            raise self._failure(log, "", sources)
+        return (folder / "unit.ii").read_text(encoding="utf-8", errors="replace")
+
+    def _build(self, text: str, unit: Unit, sources: Sources, folder: Path) -> None:
+        for _ in range(_ATTEMPTS):
+            (folder / "unit.ii").write_text(text, encoding="utf-8")
+            status, log = self._run([*self._command, *self._flags, *_standard(unit), "-c", "unit.ii"], folder)
+            if status == 0:
+                return
+            found = re.findall(r"^(.+?):(\d+):\d+: (?:fatal )?error: (.*)$", log, re.M)
+            errors = {(file, int(line)): message for file, line, message in reversed(found)}
+            reduced, unexplained = rewrite.without_functions(text, errors)
+            if reduced == text or (unexplained and not self._vouched):
+                break
+            text = reduced
+        raise self._failure(log, "\n".join([sources.text, *sources.headers.values()]), sources)
+
+    def _failure(self, log: str, code: str, sources: Sources) -> CellError:
+        errors = [line for line in sources.located(log).splitlines() if "error" in line] or [log.strip()]
+        construct = rewrite.known_construct(code, errors[0])
+        if construct or self._vouched:
+            return CellError(Reason.UNSUPPORTED, f"The CPU device cannot execute {construct or 'this'}: {errors[0]}")
+        return CellError(Reason.COMPILE_ERROR, "\n".join(errors[:8]))
+
+
+def _standard(unit: Unit) -> list[str]:
+    return ["-std=c++20"] if any(re.fullmatch(r"--?std=c\+\+20", option) for option in unit.options) else []
+
+
+def _shared_variables(symbols: str) -> tuple[Variable, ...]:
+    rows = [[column.strip() for column in line.rsplit("|", 6)] for line in symbols.splitlines()]
+    local = [row for row in rows if len(row) == 7 and row[3] == "TLS" and row[4]]
+    anchor = next(int(row[1], 16) for row in local if row[0] == "harness_anchor")
+    return tuple(
+        Variable(name.rpartition("::")[2], int(value, 16) - anchor, int(size, 16))
+        for name, value, _, _, size, *_ in local
+        if name != "harness_anchor"
+    )

@@ -1,0 +1,60 @@
+"""Whether a cell's launches fit its kernels and a GPU."""
+
+import math
+
+from harness.compiler.binary import Kernel
+from harness.compiler.signature import bind
+from harness.gpus import Gpu
+from harness.results import CellError, Reason, Resources
+from harness.suite.plan import Plan, PlannedLaunch
+
+# The same on every GPU from Pascal on.
+_MAX_BLOCK = (1024, 1024, 64)
+_MAX_GRID = (2**31 - 1, 65535, 65535)
+_REGISTERS_PER_BLOCK = 65536
+
+
+def resources(plan: Plan | None, kernels: dict[str, Kernel]) -> Resources:
+    """Without a plan, dynamic shared memory is not known and not counted."""
+    dynamic = [kernels[launch.kernel].shared + launch.shared for launch in plan.launches] if plan else []
+    return Resources(
+        registers=max((kernel.registers for kernel in kernels.values()), default=0),
+        spills=max((kernel.spills for kernel in kernels.values()), default=0),
+        shared=max([0, *dynamic, *(kernel.shared for kernel in kernels.values())]),
+    )
+
+
+def require_signatures(plan: Plan, kernels: dict[str, Kernel]) -> None:
+    for launch in plan.launches:
+        bind(launch, kernels[launch.kernel].parameters, plan)
+
+
+def require_fit(plan: Plan, kernels: dict[str, Kernel], gpu: Gpu) -> None:
+    for launch in plan.launches:
+        if excess := _excess(launch, kernels[launch.kernel], gpu):
+            raise CellError(Reason.UNSUPPORTED, f"{launch.place}: {launch.kernel} {excess}")
+
+
+def _excess(launch: PlannedLaunch, kernel: Kernel, gpu: Gpu) -> str | None:
+    target = f"{gpu.name} (sm_{gpu.cc})"
+    threads = math.prod(launch.block)
+    if threads > kernel.max_threads:
+        limit = target if kernel.max_threads == 1024 else "its __launch_bounds__"
+        return f"needs {threads} threads in a block; {limit} allows {kernel.max_threads}. Use a smaller block."
+    for what, sizes, limits in (("block", launch.block, _MAX_BLOCK), ("grid", launch.grid, _MAX_GRID)):
+        for axis, size, most in zip("xyz", sizes, limits, strict=True):
+            if size > most:
+                return f"needs {what}.{axis} = {size}; {target} allows {most}. Move that dimension to x, or loop."
+    if (shared := kernel.shared + launch.shared) > gpu.shared_per_block:
+        return (
+            f"needs {shared} bytes of shared memory; {target} allows {gpu.shared_per_block}. "
+            "Exclude it there with:  where: <its bytes> <= gpu.shared_per_block"
+        )
+    # A warp gets registers in units of 256, from one of the SM's four register files.
+    registers = -(-kernel.registers // 8) * 256 * -(-threads // 128) * 4
+    if registers > _REGISTERS_PER_BLOCK:
+        return (
+            f"needs {registers} registers ({kernel.registers} for each of {threads} threads, rounded up); {target} "
+            f"allows {_REGISTERS_PER_BLOCK} in a block. Use a smaller block, or add __launch_bounds__({threads})."
+        )
+    return None

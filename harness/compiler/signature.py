@@ -1,0 +1,97 @@
+"""A kernel's parameter types, and whether a launch's arguments fit them."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from harness import dtypes
+from harness.results import CellError, Reason
+from harness.suite.plan import Plan, PlannedLaunch
+from harness.suite.values import Array, Scalar
+
+_KINDS = ("other", "int", "uint", "float", "half", "bfloat", "bool", "byte")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """For a pointer, `kind` and `size` are those of the elements that it points to."""
+
+    kind: str
+    size: int
+    pointer: bool
+    vector: bool
+
+    @property
+    def dtype(self) -> dtypes.DType | None:
+        names = {"half": "float16", "bfloat": "bfloat16", "bool": "bool", "byte": "int8"}
+        return dtypes.find(names.get(self.kind, f"{self.kind}{8 * self.size}"))
+
+    def __str__(self) -> str:
+        if not self.pointer:
+            return str(self.dtype or f"a struct of {self.size} bytes")
+        return f"a pointer to {self.dtype}{' vectors' * self.vector}" if self.dtype else "a pointer"
+
+
+@cache
+def probe_source() -> str:
+    return '\n#line 1 "harness_signature.cuh"\n' + Path(__file__).with_suffix(".cuh").read_text(encoding="utf-8")
+
+
+def probe_type(kernel: str) -> str:
+    return f"harness_signature::of<decltype({kernel})>::type"
+
+
+def decode(mangled: str) -> tuple[Parameter, ...]:
+    codes = map(int, re.findall(r"Li(\d+)E", mangled.partition("4list")[2]))
+    return tuple(Parameter(_KINDS[code % 10], code // 100, code % 100 >= 10, code % 100 >= 20) for code in codes)
+
+
+def bind(launch: PlannedLaunch, parameters: tuple[Parameter, ...], plan: Plan) -> list[Array | Scalar]:
+    """The launch's arguments, each scalar with its type. A buffer with views fits any pointer."""
+    if len(launch.args) != len(parameters):
+        raise CellError(
+            Reason.SIGNATURE,
+            f"{launch.place}: {launch.kernel} takes {len(parameters)} arguments ({', '.join(map(str, parameters))}), "
+            f"but args lists {len(launch.args)}. Make the two agree.",
+        )
+    bound: list[Array | Scalar] = []
+    for position, (arg, parameter) in enumerate(zip(launch.args, parameters, strict=True), 1):
+        if isinstance(arg, Array):
+            fits = parameter.pointer and (bool(plan.views(arg)) or _elements_fit(arg.dtype, parameter))
+            given, typed = f"an array of {arg.dtype}", None
+        else:
+            typed = _typed(arg, parameter)
+            fits, given = typed is not None, f"{arg.dtype or 'the number'} {arg.value}"
+        if not fits:
+            raise CellError(
+                Reason.SIGNATURE,
+                f'{launch.place}: parameter {position} of {launch.kernel} is {parameter}, but "{arg.name}" is {given}. '
+                "Change its dtype, the order of args, or the kernel.",
+            )
+        bound.append(typed or arg)
+    return bound
+
+
+def _elements_fit(dtype: dtypes.DType, parameter: Parameter) -> bool:
+    wanted = parameter.dtype
+    if wanted is None or wanted == dtype or parameter.kind == "byte":
+        return True
+    if parameter.vector and (dtype.size < wanted.size == 4 or parameter.kind == "uint"):
+        return True  # uint4 and float4 are the usual carriers of 16 bytes of narrower data
+    as_bits = not dtype.is_float or (dtype.size == 2 and parameter.kind == "uint")
+    return not wanted.is_float and wanted.size == dtype.size and as_bits
+
+
+def _typed(arg: Scalar, parameter: Parameter) -> Scalar | None:
+    if parameter.pointer:
+        return Scalar(arg.name, dtypes.INT64, 0) if arg.dtype is None and arg.value == 0 else None
+    wanted = parameter.dtype
+    if wanted is None or (wanted.is_float and arg.dtype not in (None, wanted)):
+        return None
+    if wanted.is_float:
+        return Scalar(arg.name, wanted, arg.value)
+    if arg.dtype and (arg.dtype.is_float or arg.dtype.size != wanted.size):
+        return None
+    whole = float(arg.value).is_integer() and int(arg.value) in wanted.integers
+    return Scalar(arg.name, wanted, int(arg.value)) if whole else None

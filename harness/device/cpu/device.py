@@ -1,0 +1,108 @@
+"""The CPU behind the device protocol."""
+
+import ctypes
+import mmap
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.compiler.binary import Binary
+from harness.device import elements
+from harness.device.cpu.emulator import CpuProgram, Emulator
+from harness.device.protocol import Block, Bytes, Comparison, Equality, Observations, Program, Strided, Tally
+from harness.dtypes import DType
+from harness.gpus import Gpu
+from harness.results import DeviceInfo
+from harness.suite.values import Init
+
+# Address space left empty round an array, so that an overrun does not land in another one.
+_GAP = 2**26
+_NO_RESERVE = 0x4000
+
+
+def _bytes(address: int, size: int) -> Bytes:
+    return np.frombuffer((ctypes.c_ubyte * size).from_address(address), np.uint8)
+
+
+class CpuDevice:
+    watches_accesses = True
+
+    def __init__(self, gpu: Gpu, runtime: Binary, folder: Path) -> None:
+        self.gpu = gpu
+        self.info = DeviceInfo("cpu", "CPU")
+        self.memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4  # the checks take the rest
+        self._emulator = Emulator(runtime, folder)
+
+    def allocate(self, size: int) -> Block:
+        return self._holding(np.empty(max(size, 1), np.uint8), size)
+
+    allocate_alone = allocate
+
+    def allocate_guarded(self, size: int) -> Block:
+        try:
+            memory = mmap.mmap(-1, size + 2 * _GAP, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+        except OSError as error:
+            raise MemoryError(f"cannot map {size} bytes: {error.strerror}") from None
+        return self._holding(np.frombuffer(memory, np.uint8)[_GAP:], size)
+
+    @staticmethod
+    def _holding(array: NDArray[Any], size: int) -> Block:
+        return Block(array.ctypes.data, size, array)
+
+    def release(self) -> None:
+        """Nothing is pooled."""
+
+    def upload(self, values: NDArray[Any]) -> Block:
+        return self._holding(np.array(values, order="C"), values.nbytes)
+
+    def download(self, address: int, size: int) -> Bytes:
+        return _bytes(address, size).copy()
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        ctypes.memmove(target, source, size)
+
+    def copy_strided(self, target: Strided, source: Strided, shape: tuple[int, ...], itemsize: int) -> None:
+        def window(at: Strided) -> NDArray[Any]:
+            return np.lib.stride_tricks.as_strided(_bytes(at.address, itemsize).view(f"u{itemsize}"), shape, at.strides)
+
+        window(target)[...] = window(source)
+
+    def fill(self, address: int, count: int, itemsize: int, bits: int) -> None:
+        _bytes(address, count * itemsize).view(f"u{itemsize}")[:] = bits
+
+    def zero(self, address: int, size: int) -> None:
+        ctypes.memset(address, 0, size)
+
+    def draw(self, address: int, count: int, dtype: DType, init: Init, key: int) -> None:
+        _bytes(address, count * dtype.size)[:] = elements.drawn(count, dtype, init, key).view(np.uint8)
+
+    def inspect(self, questions: Sequence[Comparison | Equality]) -> list[Tally]:
+        return [self._compare(item) if isinstance(item, Comparison) else self._differ(item) for item in questions]
+
+    @staticmethod
+    def _differ(equality: Equality) -> Tally:
+        now, original = (_bytes(address, equality.size) for address in (equality.address, equality.original))
+        return Tally(int(np.count_nonzero(now != original)))
+
+    @staticmethod
+    def _compare(comparison: Comparison) -> Tally:
+        dtype, count, bound = comparison.dtype, comparison.count, comparison.bound
+        got = _bytes(comparison.address, count * dtype.size).view(dtype.numpy)
+        expected = _bytes(comparison.expected.address, 8 * count).view("f8" if dtype.is_float else "i8")
+        each = _bytes(bound.each.address, 8 * count).view("f8") if bound.each else 0.0
+        return elements.judge(got, dtype, expected, each, bound.rtol, bound.atol, comparison.poison).tally
+
+    def tensor(self, address: int, size: int) -> Any:
+        import torch
+
+        return torch.from_numpy(_bytes(address, size)) if size else torch.empty(0, dtype=torch.uint8)
+
+    def load(self, binary: Binary) -> Program:
+        return CpuProgram(self._emulator, binary)
+
+    def finish(self) -> Observations:
+        return self._emulator.take_observations()

@@ -1,0 +1,100 @@
+"""CUPTI's activity records, through ctypes.
+
+Only the start of a record is read, and that has kept its layout from CUDA 11 to 13. So whichever libcupti came with
+the toolkit or with torch will do, which is not so for the cupti-python package.
+"""
+
+import ctypes
+import struct
+from ctypes import CFUNCTYPE, POINTER, byref, c_size_t, c_uint32, c_void_p
+from typing import Any, NamedTuple
+
+from harness.compiler import toolkit
+
+_MEMCPY, _MEMSET, _KERNEL = 1, 2, 10
+_KERNEL_RECORD = struct.Struct("I12xQQ60xI8xQ")  # kind, start, end, correlation, name
+_MEMORY_RECORD = struct.Struct("I12xQQ12xI")
+_BUFFER_BYTES = 2**20
+_FORCED = 1
+
+_Request = CFUNCTYPE(None, POINTER(c_void_p), POINTER(c_size_t), POINTER(c_size_t))
+_Complete = CFUNCTYPE(None, c_void_p, c_uint32, c_void_p, c_size_t, c_size_t)
+
+
+class CuptiError(Exception):
+    pass
+
+
+class Activity(NamedTuple):
+    """Sorts in the order in which the host issued the work. Times are nanoseconds."""
+
+    correlation: int
+    start: int
+    end: int
+    name: bytes
+
+
+def _library(release: tuple[int, int]) -> ctypes.CDLL:
+    name = f"libcupti.so.{release[0]}"
+    folders = (root / part for root in toolkit.roots(release) for part in ("lib", "lib64"))
+    beside = next((folder / name for folder in folders if (folder / name).exists()), None)
+    try:
+        return ctypes.CDLL(str(toolkit.loaded_library("libcupti") or beside or name))
+    except OSError:
+        raise CuptiError(f"{name} was not found; the cuda13 and cuda12 extras install it") from None
+
+
+class Cupti:
+    def __init__(self, release: tuple[int, int]) -> None:
+        self._library = _library(release)
+        self._lent: dict[int, Any] = {}
+        self._spare: list[Any] = []
+        self._filled: list[tuple[int, int]] = []
+        self._names: dict[int, bytes] = {}
+        self._callbacks = _Request(self._request), _Complete(self._complete)
+
+    def _call(self, name: str, *arguments: object) -> None:
+        if status := getattr(self._library, name)(*arguments):
+            text = ctypes.c_char_p()
+            self._library.cuptiGetResultString(status, byref(text))
+            raise CuptiError(f"{name} gave {(text.value or b'an unknown error').decode()}")
+
+    def _request(self, address: Any, size: Any, most_records: Any) -> None:
+        buffer = self._spare.pop() if self._spare else (ctypes.c_uint64 * (_BUFFER_BYTES // 8))()
+        self._lent[ctypes.addressof(buffer)] = buffer
+        address[0], size[0], most_records[0] = ctypes.addressof(buffer), _BUFFER_BYTES, 0
+
+    def _complete(self, context: int, stream: int, address: int, size: int, used: int) -> None:
+        self._filled.append((address, used))
+
+    def start(self) -> None:
+        self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
+        for kind in (_KERNEL, _MEMSET, _MEMCPY):
+            self._call("cuptiActivityEnable", kind)
+
+    def stop(self) -> None:
+        for kind in (_KERNEL, _MEMSET, _MEMCPY):
+            self._library.cuptiActivityDisable(kind)
+        self._names.clear()
+
+    def take(self) -> list[Activity]:
+        """All the work since the last call. The GPU must be idle."""
+        self._call("cuptiActivityFlushAll", _FORCED)
+        activities = []
+        while self._filled:
+            address, used = self._filled.pop()
+            buffer, record = self._lent.pop(address), c_void_p()
+            while self._library.cuptiActivityGetNextRecord(c_void_p(address), c_size_t(used), byref(record)) == 0:
+                offset = (record.value or 0) - address
+                kind = c_uint32.from_buffer(buffer, offset).value
+                if kind == _KERNEL:
+                    _, start, end, correlation, name = _KERNEL_RECORD.unpack_from(buffer, offset)
+                    if name not in self._names:
+                        self._names[name] = ctypes.string_at(name) if name else b""
+                    activities.append(Activity(correlation, start, end, self._names[name]))
+                elif kind in (_MEMSET, _MEMCPY):
+                    _, start, end, correlation = _MEMORY_RECORD.unpack_from(buffer, offset)
+                    activities.append(Activity(correlation, start, end, b""))
+            ctypes.memset(address, 0, used)
+            self._spare.append(buffer)
+        return sorted(activities)

@@ -1,0 +1,90 @@
+"""The few driver calls that CuPy does not wrap: finding a GPU without CuPy, and memory with unmapped neighbours."""
+
+import ctypes
+import weakref
+from ctypes import Structure, byref, c_int, c_size_t, c_ubyte, c_uint64, c_void_p
+from functools import cache
+
+from harness.device.protocol import Block
+
+_GUARD = 2**28  # address space only
+_PINNED = _ON_DEVICE = 1
+_READ_WRITE = 3
+
+
+class DriverError(RuntimeError):
+    def __init__(self, call: str, status: int) -> None:
+        super().__init__(f"{call} failed with CUDA error {status}")
+        self.status = status
+
+
+class _Properties(Structure):
+    _fields_ = (
+        *((name, c_int) for name in ("type", "handle_types", "location_type", "location_id")),
+        ("win32_metadata", c_void_p),
+        ("flags", c_ubyte * 8),
+    )
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def _call(name: str, *arguments: object) -> None:
+    if status := getattr(_library(), name)(*arguments):
+        raise DriverError(name, status)
+
+
+def gpu_count() -> int:
+    """Raises OSError if there is no driver, and DriverError if it does not start."""
+    count = c_int()
+    _call("cuInit", 0)
+    _call("cuDeviceGetCount", byref(count))
+    return count.value
+
+
+def uuid(index: int) -> str:
+    raw = (c_ubyte * 16)()
+    _call("cuDeviceGetUuid_v2", raw, index)
+    text = bytes(raw).hex()
+    return f"GPU-{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
+
+
+def reset_persisting_l2() -> None:
+    """Lines marked as persisting would survive the flush. GPUs without the feature refuse the call, which is fine."""
+    _library().cuCtxResetPersistingL2Cache()
+
+
+def supports_guards(index: int) -> bool:
+    supported = c_int()
+    _call("cuDeviceGetAttribute", byref(supported), 102, index)  # VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+    return bool(supported.value)
+
+
+class _Mapping:
+    """Owns a reservation, and frees it when it is collected."""
+
+
+def allocate_guarded(index: int, size: int) -> Block:
+    properties = _Properties(type=_PINNED, location_type=_ON_DEVICE, location_id=index)
+    granule, reserved, handle, zero = c_size_t(), c_uint64(), c_uint64(), c_uint64(0)
+    _call("cuMemGetAllocationGranularity", byref(granule), byref(properties), 0)
+    size = max(1, -(-size // granule.value)) * granule.value
+    _call("cuMemAddressReserve", byref(reserved), c_size_t(size + 2 * _GUARD), granule, zero, zero)
+    start, mapping = c_uint64(reserved.value + _GUARD), _Mapping()
+    weakref.finalize(mapping, _free, reserved, start, size).atexit = False
+    _call("cuMemCreate", byref(handle), c_size_t(size), byref(properties), zero)
+    try:
+        _call("cuMemMap", start, c_size_t(size), zero, handle, zero)
+    finally:
+        _call("cuMemRelease", handle)  # the mapping keeps the memory
+    _call("cuMemSetAccess", start, c_size_t(size), (c_int * 3)(_ON_DEVICE, index, _READ_WRITE), c_size_t(1))
+    return Block(start.value, size, mapping)
+
+
+def _free(reserved: c_uint64, start: c_uint64, size: int) -> None:
+    # Statuses are ignored: after a fault every call fails, and the process is about to end.
+    _library().cuCtxSynchronize()
+    _library().cuMemUnmap(start, c_size_t(size))
+    _library().cuMemAddressFree(reserved, c_size_t(size + 2 * _GUARD))

@@ -1,0 +1,186 @@
+// The harness's own kernels. Their names all begin with harness_, which is how the timer tells them from the user's.
+// Drawing and judging follow device/elements.py.
+
+typedef unsigned long long u64;
+typedef long long i64;
+
+enum Type { F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, BOOL };  // as in dtypes.ALL
+enum Distribution { NORMAL, UNIFORM, RANDINT, CONSTANT };
+
+#define EACH(i, count) \
+    for (u64 i = blockIdx.x * u64(blockDim.x) + threadIdx.x; i < (count); i += gridDim.x * u64(blockDim.x))
+
+constexpr u64 STEP = 0x9E3779B97F4A7C15;
+
+__device__ u64 mix(u64 bits) {
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+    return bits ^ bits >> 31;
+}
+
+__device__ u64 load(const char* at, int size) {
+    return size == 4 ? *(unsigned*)at : size == 8 ? *(u64*)at : size == 2 ? *(unsigned short*)at : *(unsigned char*)at;
+}
+
+__device__ void store(char* at, int size, u64 bits) {
+    if (size == 4) *(unsigned*)at = bits;
+    else if (size == 8) *(u64*)at = bits;
+    else if (size == 2) *(unsigned short*)at = bits;
+    else *at = bits;
+}
+
+__device__ double widen(u64 bits, int type) {
+    if (type == F64) return __longlong_as_double(bits);
+    if (type != F16) return __uint_as_float(type == BF16 ? bits << 16 : bits);
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((unsigned short)bits));
+    return value;
+}
+
+__device__ u64 narrow(double value, int type) {
+    if (type > F64) return i64(value);
+    if (type == F64) return __double_as_longlong(value);
+    unsigned single = __float_as_uint(float(value));
+    if (type != F16) return type == F32 ? single : (single + 0x7fff + (single >> 16 & 1)) >> 16;
+    unsigned short half;
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(half) : "d"(value));
+    return half;
+}
+
+extern "C" __global__ void harness_fill(char* target, u64 count, i64 size, u64 bits) {
+    EACH(i, count) store(target + i * size, size, bits);
+}
+
+extern "C" __global__ void harness_draw(char* target, u64 count, i64 size, i64 type, i64 distribution, u64 key,
+                                        double first, double second, u64 lowest, u64 choices) {
+    EACH(i, count) {
+        u64 bits = mix(i * STEP + key);
+        double unit = (bits >> 11) * 0x1p-53, value = first;
+        if (distribution == UNIFORM) value += __dmul_rn(second - first, unit);
+        if (distribution == NORMAL)
+            value += __dmul_rn(second, sqrt(-2 * log(1 - unit)) * cospi((mix(bits + STEP) >> 11) * 0x1p-52));
+        if (distribution == RANDINT) value = i64(bits = lowest + bits % choices);
+        store(target + i * size, size, distribution == RANDINT && type > F64 ? bits : narrow(value, type));
+    }
+}
+
+struct Layout { u64 shape[8], target[8], source[8]; };
+
+extern "C" __global__ void harness_copy_strided(char* target, const char* source, u64 count, i64 size, i64 axes, Layout layout) {
+    EACH(i, count) {
+        u64 rest = i, to = 0, from = 0;
+#pragma unroll
+        for (int axis = 7; axis >= 0; --axis) {
+            if (axis >= axes) continue;
+            u64 index = rest % layout.shape[axis];
+            rest /= layout.shape[axis], to += index * layout.target[axis], from += index * layout.source[axis];
+        }
+        store(target + to, size, load(source + from, size));
+    }
+}
+
+// Both addresses are 16-aligned.
+extern "C" __global__ void harness_restore(char* target, const char* source, u64 size) {
+    EACH(i, size / 16) ((uint4*)target)[i] = ((const uint4*)source)[i];
+    EACH(i, size % 16) target[size - 1 - i] = source[size - 1 - i];
+}
+
+// The three doubles are never negative, so their bits order as they do.
+struct Tally { u64 wrong, unwritten, worst, error, magnitude, checksum; };
+
+__device__ void add_to(u64* total, u64 value) {
+    for (int step = 16; step; step /= 2) value += __shfl_xor_sync(~0u, value, step);
+    if (threadIdx.x % 32 == 0 && value) atomicAdd(total, value);
+}
+
+__device__ void raise_to(u64* largest, double value) {
+    for (int step = 16; step; step /= 2) value = fmax(value, __shfl_xor_sync(~0u, value, step));
+    if (threadIdx.x % 32 == 0 && value > 0) atomicMax(largest, u64(__double_as_longlong(value)));
+}
+
+extern "C" __global__ void harness_compare(const char* got, u64 count, i64 size, i64 type, const i64* expected, const double* each,
+                                           double rtol, double atol, double largest, i64 has_poison, u64 poison, Tally* tally) {
+    const double infinity = __longlong_as_double(0x7ffull << 52);
+    u64 wrong = 0, unwritten = 0, checksum = 0;
+    double worst = 0, largest_error = 0, magnitude = 0;
+    EACH(i, count) {
+        u64 bits = load(got + i * size, size);
+        bool poisoned = has_poison && bits == poison;
+        double wanted = type <= F64 ? __longlong_as_double(expected[i]) : double(expected[i]), error;
+        double allowed = isfinite(wanted) ? (each ? each[i] : 0) + __dmul_rn(rtol, fabs(wanted)) + atol : 0;
+        if (type <= F64) {
+            double value = widen(bits, type);
+            bool overflows = isinf(value) && copysign(1.0, value) * wanted + allowed > largest;
+            error = value == wanted || (isnan(value) && isnan(wanted)) || overflows ? 0 : fabs(value - wanted);
+            if (isnan(error) || poisoned) error = infinity;
+        } else {
+            int spare = type <= I64 ? 64 - 8 * size : 0;
+            error = fabs(double(i64(u64(i64(bits << spare) >> spare) - u64(expected[i]))));
+        }
+        wrong += error > allowed, unwritten += error > allowed && poisoned, checksum += mix(bits + i * STEP);
+        if (error > worst * allowed) worst = error / allowed;
+        largest_error = fmax(largest_error, error);
+        if (isfinite(wanted)) magnitude = fmax(magnitude, fabs(wanted));
+    }
+    add_to(&tally->wrong, wrong), add_to(&tally->unwritten, unwritten), add_to(&tally->checksum, checksum);
+    raise_to(&tally->worst, worst), raise_to(&tally->error, largest_error), raise_to(&tally->magnitude, magnitude);
+}
+
+extern "C" __global__ void harness_differ(const char* now, const char* original, u64 size, Tally* tally) {
+    u64 wrong = 0, alignment = u64(now) | u64(original), done = 0;
+    if (alignment % 16 == 0) {
+        EACH(i, size / 16) {
+            ulonglong2 a = ((const ulonglong2*)now)[i], b = ((const ulonglong2*)original)[i];
+            wrong += a.x != b.x || a.y != b.y;
+        }
+        done = size / 16 * 16;
+    } else if (alignment % 4 == 0) {
+        EACH(i, size / 4) wrong += ((const unsigned*)now)[i] != ((const unsigned*)original)[i];
+        done = size / 4 * 4;
+    }
+    EACH(i, size - done) wrong += now[done + i] != original[done + i];
+    add_to(&tally->wrong, wrong);
+}
+
+__device__ u64 nanoseconds() {
+    u64 time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+}
+
+// In host memory that the GPU can reach.
+struct Gate { u64 released, timeouts, longest_gap; };
+
+// Holds the stream until the host has queued what follows, and for `least` nanoseconds. A gap between two readings
+// of the clock means that another process had the GPU.
+extern "C" __global__ void harness_block(volatile Gate* gate, u64 ticket, u64 least, u64 most) {
+    u64 start = nanoseconds(), last = start, gap = 0;
+    bool released = false;
+    while (last - start < most && !(released && last - start >= least)) {
+        released = gate->released >= ticket;
+        u64 now = nanoseconds();
+        gap = max(gap, now - last), last = now;
+    }
+    if (gate->released < ticket) gate->timeouts += 1;
+    if (gap > gate->longest_gap) gate->longest_gap = gap;
+}
+
+// Opens a sample. Reading pushes the kernel's data out of L2 and, unlike writing, leaves no dirty lines for the kernel
+// to pay for. It also adds its cycles and nanoseconds to `clock`: their ratio is the SM's clock.
+extern "C" __global__ void harness_flush(const uint4* data, u64 count, u64* clock) {
+    u64 start = nanoseconds(), cycles = clock64();
+    unsigned seen = 0;
+    EACH(i, count) {
+        uint4 v = __ldcg(data + i);
+        seen |= v.x | v.y | v.z | v.w;
+    }
+    if (seen) clock[2] = seen;  // never, as the data is zero; but the compiler must not know
+    if (blockIdx.x == 0 && threadIdx.x == 0) {
+        while (nanoseconds() - start < 8000) continue;
+        u64 elapsed = nanoseconds() - start;
+        clock[0] += clock64() - cycles, clock[1] += elapsed;
+    }
+}
+
+// Opens a stretch that is not measured.
+extern "C" __global__ void harness_skip() {}

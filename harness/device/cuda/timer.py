@@ -1,0 +1,156 @@
+"""Taking samples on a GPU: restore, flush, launch, all queued behind a blocking kernel."""
+
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from cupy.cuda import runtime
+
+from harness.device.cuda import driver
+from harness.device.cuda.clocks import Clock, CuptiClock, EventClock
+from harness.device.cuda.cupti import CuptiError
+from harness.device.cuda.device import CudaDevice
+from harness.measure.timer import CONTENDED, HOST_GAPS, THROTTLED, Batch, Job, TimerOptions
+
+_QUEUE_DEPTH = 400  # the driver blocks the host at about 1000 queued launches, which would deadlock with the blocker
+_BLOCK_NS = 200_000_000
+_WATCH_NS = 3_000_000  # longer than a time slice
+_PREEMPTED_NS = 300_000
+_THROTTLED_BELOW = 0.9
+
+
+class _Gate(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_uint64) for name in ("released", "timeouts", "longest_gap"))
+
+
+class CudaTimer:
+    def __init__(self, device: CudaDevice, options: TimerOptions) -> None:
+        self._device = device
+        self.l2 = options.l2
+        self._gate = _Gate.from_address(runtime.hostAlloc(ctypes.sizeof(_Gate), runtime.hostAllocMapped))
+        self._gate.released = self._gate.timeouts = self._gate.longest_gap = 0
+        self._filler = device.allocate(2 * device.gpu.l2_bytes if options.l2 == "cold" else 0)
+        self._cycles = device.allocate(24)
+        for block in (self._filler, self._cycles):
+            device.zero(block.address, block.size)
+        count = self._filler.size // 16
+        self._flush = device.services.prepare("flush", count, self._filler.address, count, self._cycles.address)
+        self._skip = device.services.prepare("skip", 0)
+        self._counted = np.zeros(2, np.uint64)
+        self._fastest_clock = 0.0
+        self._restores: dict[Job, list[Callable[[], None]]] = {}
+        self._unblockable: set[Job] = set()
+        self._watch_next = True
+        self.fallback: str | None = None
+        self._clock = self._choose_clock(options.method)
+        self.method = self._clock.method
+
+    def _choose_clock(self, method: str) -> Clock:
+        if method == "events":
+            return EventClock()
+        try:
+            clock = CuptiClock()
+            try:
+                clock.start()
+                self._flush()
+                self._device.zero(self._cycles.address + 16, 8)
+                self._device.finish()
+                if [count for _, count in clock.read()] != [1]:
+                    raise CuptiError("it records nothing on this machine")
+            finally:
+                clock.stop()
+        except CuptiError as error:
+            self.fallback = str(error)
+            return EventClock()
+        return clock
+
+    @contextmanager
+    def ready(self, jobs: Sequence[Job]) -> Iterator[None]:
+        """Within this, `sample` takes these jobs."""
+        services = self._device.services
+        self._restores = {
+            job: [services.prepare("restore", max(1, copy[2] // 16), *copy) for copy in job.restores] for job in jobs
+        }
+        self._watch_next = True
+        self._clock.start()
+        try:
+            # Once unblocked, because a first launch may load code or allocate, which waits for the GPU.
+            for job in jobs:
+                self._queue(job)
+            self._device.finish()
+            self._unblockable = {job for job in jobs if job.launches is None and self._waits(job) and self._waits(job)}
+            self._clock.read()
+            yield
+        finally:
+            self._clock.stop()
+            self._restores, self._unblockable = {}, set()
+
+    def _waits(self, job: Job) -> bool:
+        """Whether a call waits for the GPU, so that it cannot be queued behind the blocker."""
+        self._gate.timeouts = 0
+        self._run([job])
+        return bool(self._gate.timeouts)
+
+    def _queue(self, job: Job) -> None:
+        if self.l2 == "warm":  # the other variants have run since this one did
+            self._skip()
+            for restore in self._restores[job]:
+                restore()
+            job.launch()
+        for restore in self._restores[job]:
+            restore()
+        self._flush()
+        self._clock.measure(job.launch)
+
+    def _run(self, chunk: Sequence[Job]) -> None:
+        if chunk[0] not in self._unblockable:
+            least, self._watch_next = _WATCH_NS if self._watch_next else 0, False
+            ticket = self._gate.released + 1
+            self._device.services.prepare("block", 0, ctypes.addressof(self._gate), ticket, least, _BLOCK_NS)()
+        try:
+            for job in chunk:
+                self._queue(job)
+        finally:
+            self._gate.released += 1
+        if chunk[0].launches is None:  # its work on other streams must not run into the next sample
+            self._device.finish()
+
+    def sample(self, jobs: Sequence[Job]) -> Batch:
+        """One sample of each entry, in this order."""
+        driver.reset_persisting_l2()
+        self._gate.timeouts = self._gate.longest_gap = 0
+        for chunk in _chunks(jobs, 2 if self.l2 == "warm" else 1):
+            self._run(chunk)
+        self._skip()  # what follows is not part of the last sample
+        self._device.finish()
+        disturbances = tuple(self._disturbances())
+        return Batch(tuple(self._clock.read()), disturbances, frozenset(self._unblockable))
+
+    def _disturbances(self) -> Iterator[str]:
+        if self._gate.longest_gap > _PREEMPTED_NS:
+            self._watch_next = True
+            yield CONTENDED
+        if self._gate.timeouts:
+            yield HOST_GAPS
+        counted = self._device.download(self._cycles.address, 16).view(np.uint64)
+        (cycles, nanoseconds), self._counted = counted - self._counted, counted
+        clock = float(cycles) / max(1.0, float(nanoseconds))
+        self._fastest_clock = max(self._fastest_clock, clock)
+        if clock < _THROTTLED_BELOW * self._fastest_clock and not self._watch_next:
+            causes = self._device.monitor.throttle_causes()
+            yield f"{THROTTLED} ({', '.join(causes)})" if causes else THROTTLED
+
+
+def _chunks(jobs: Sequence[Job], repeats: int) -> Iterator[list[Job]]:
+    """Runs of jobs that fit the launch queue. A call, whose number of launches is not known, is a run of its own."""
+    chunk: list[Job] = []
+    room = 0
+    for job in jobs:
+        needed = _QUEUE_DEPTH if job.launches is None else repeats * (job.launches + len(job.restores) + 3)
+        if chunk and needed > room:
+            yield chunk
+            chunk = []
+        room = (room if chunk else _QUEUE_DEPTH) - needed
+        chunk.append(job)
+    yield chunk

@@ -1,0 +1,152 @@
+"""What the checks need of a device. Memory is named by plain addresses, and work is ordered as it is asked for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.compiler.binary import Binary
+from harness.dtypes import DType
+from harness.gpus import Gpu
+from harness.results import CellError, DeviceInfo
+from harness.suite.plan import PlannedLaunch
+from harness.suite.values import Init
+
+Bytes = NDArray[np.uint8]
+
+
+class DeviceLostError(CellError):
+    """A fault after which this process cannot use the device again."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Device memory, which lasts as long as this record does."""
+
+    address: int
+    size: int
+    owner: object = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Strided:
+    address: int
+    strides: tuple[int, ...]  # in bytes
+
+
+@dataclass(frozen=True)
+class Span:
+    """An array that a launch may touch."""
+
+    name: str
+    address: int
+    size: int
+    itemsize: int
+    writable: bool
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An element may be off by `each[i] + rtol * |expected[i]| + atol`."""
+
+    rtol: float
+    atol: float
+    each: Block | None = None  # float64
+
+
+@dataclass(frozen=True)
+class Comparison:
+    address: int
+    count: int
+    dtype: DType
+    expected: Block  # float64 for floats, int64 for the rest
+    bound: Bound
+    poison: int | None = None
+
+
+@dataclass(frozen=True)
+class Equality:
+    address: int
+    original: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Tally:
+    wrong: int
+    unwritten: int = 0
+    worst: float = 0.0  # the largest error over its allowance; infinite where a NaN or an infinity is out of place
+    error: float = 0.0
+    magnitude: float = 0.0  # the largest finite expected value
+    checksum: int = 0
+
+
+class Order(IntEnum):
+    """The order in which the CPU device runs blocks and threads. A GPU chooses its own."""
+
+    FORWARD = 0
+    BACKWARD = 1
+    SHUFFLED = 2
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What the CPU device saw that is no fault in itself, but may explain a wrong result."""
+
+    hazard: str | None = None
+    unset_shared: str | None = None
+    early_exit: str | None = None
+
+
+class Program(Protocol):
+    """A loaded binary, with device variables of its own."""
+
+    def prepare(
+        self, launch: PlannedLaunch, arguments: Sequence[bytes], spans: Sequence[Span], order: Order
+    ) -> Callable[[], None]: ...
+
+
+class Device(Protocol):
+    gpu: Gpu
+    info: DeviceInfo
+    memory_bytes: int
+    watches_accesses: bool  # otherwise overruns are found by unmapped pages and canaries
+
+    def allocate(self, size: int) -> Block: ...
+
+    def allocate_alone(self, size: int) -> Block:
+        """Memory that is an allocation of its own, of exactly that size, and not initialised."""
+
+    def allocate_guarded(self, size: int) -> Block:
+        """At least `size` bytes, with nothing mapped before or after the block."""
+
+    def release(self) -> None:
+        """Give back the memory that is no longer in use."""
+
+    def upload(self, values: NDArray[Any]) -> Block: ...
+
+    def download(self, address: int, size: int) -> Bytes: ...
+
+    def copy(self, target: int, source: int, size: int) -> None: ...
+
+    def copy_strided(self, target: Strided, source: Strided, shape: tuple[int, ...], itemsize: int) -> None: ...
+
+    def fill(self, address: int, count: int, itemsize: int, bits: int) -> None: ...
+
+    def zero(self, address: int, size: int) -> None: ...
+
+    def draw(self, address: int, count: int, dtype: DType, init: Init, key: int) -> None:
+        """Random values that depend on the key and the index alone, and are the same on every device."""
+
+    def inspect(self, questions: Sequence[Comparison | Equality]) -> list[Tally]: ...
+
+    def tensor(self, address: int, size: int) -> Any:
+        """The bytes as a torch tensor, without a copy. None if this build of torch cannot reach the device."""
+
+    def load(self, binary: Binary) -> Program: ...
+
+    def finish(self) -> Observations:
+        """Wait for the launches. Raises CellError if one of them faulted."""

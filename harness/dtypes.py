@@ -1,0 +1,97 @@
+"""The data types that a suite may name. Importing this does not import NumPy."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class DType:
+    name: str
+    size: int
+    kind: Literal["float", "int", "uint", "bool"]
+    cxx: str
+    digits: int = 0  # bits of significand, the hidden one included
+    max_exponent: int = 0
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def roundoff(self) -> float:
+        return 2.0**-self.digits
+
+    @property
+    def smallest_normal(self) -> float:
+        return 2.0 ** (1 - self.max_exponent)
+
+    @property
+    def smallest_subnormal(self) -> float:
+        return self.smallest_normal * 2.0 ** (1 - self.digits)
+
+    @property
+    def largest(self) -> float:
+        return (2 - 2.0 ** (1 - self.digits)) * 2.0**self.max_exponent
+
+    @property
+    def integers(self) -> range:
+        bits = 1 if self.kind == "bool" else 8 * self.size
+        return range(-(2 ** (bits - 1)), 2 ** (bits - 1)) if self.kind == "int" else range(2**bits)
+
+    @property
+    def numpy(self) -> Any:
+        import numpy as np
+
+        if self.name == "bfloat16":
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
+
+
+FLOAT16 = DType("float16", 2, "float", "__half", 11, 15)
+BFLOAT16 = DType("bfloat16", 2, "float", "__nv_bfloat16", 8, 127)
+FLOAT32 = DType("float32", 4, "float", "float", 24, 127)
+FLOAT64 = DType("float64", 8, "float", "double", 53, 1023)
+INT64 = DType("int64", 8, "int", "long long")
+UINT8 = DType("uint8", 1, "uint", "unsigned char")
+
+# The order is the type code of the service kernels.
+ALL = (
+    FLOAT16,
+    BFLOAT16,
+    FLOAT32,
+    FLOAT64,
+    DType("int8", 1, "int", "signed char"),
+    DType("int16", 2, "int", "short"),
+    DType("int32", 4, "int", "int"),
+    INT64,
+    UINT8,
+    DType("uint16", 2, "uint", "unsigned short"),
+    DType("uint32", 4, "uint", "unsigned int"),
+    DType("uint64", 8, "uint", "unsigned long long"),
+    DType("bool", 1, "bool", "bool"),
+)
+BY_NAME = {dtype.name: dtype for dtype in ALL}
+
+# Precisions that a variant may declare. TF32 is a format of operands only, so no array has it.
+TF32 = DType("tf32", 4, "float", "float", 11, 127)
+PRECISIONS = {dtype.name: dtype for dtype in (TF32, BFLOAT16, FLOAT16, FLOAT32)}
+
+C_NAMES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "unsigned": "uint32"}
+_ALIASES = (
+    C_NAMES
+    | {"bf16": "bfloat16", "size_t": "uint64"}
+    | {f"{short}{bits}": f"float{bits}" for short in ("f", "fp") for bits in (16, 32, 64)}
+    | {f"{short}{bits}": f"{long}{bits}" for short, long in (("i", "int"), ("u", "uint")) for bits in (8, 16, 32, 64)}
+)
+
+
+def find(name: object) -> DType | None:
+    """The type of that name, in any of its usual spellings."""
+    if not isinstance(name, str):
+        return None
+    return BY_NAME.get(_ALIASES.get(name.lower(), name.lower()))

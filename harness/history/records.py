@@ -1,0 +1,101 @@
+"""The immutable record of a run: `runs/<GPU model>/<commit>-<run id>.jsonl`. docs/results.md describes the format.
+
+It is JSON Lines so that asv, which reads every .json below the results folder, passes over it.
+"""
+
+import hashlib
+import json
+import re
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from harness.errors import HarnessError, shown
+from harness.files import write_atomically
+from harness.history import runfile
+from harness.history.provenance import is_full_hash
+from harness.results import Run
+
+
+def safe_name(text: str) -> str:
+    """For a file, or for asv, which escapes almost nothing. Different texts keep different names."""
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", text.replace(" ", "-")).strip(".")[:80]
+    if name and name == text.replace(" ", "-") and name != "runs":
+        return name
+    return f"{name}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def objection(run: Run) -> str | None:
+    """Why a run may not be filed."""
+    timings = [cell.time for cell in run.cells if cell.time]
+    if run.device.kind != "cuda":
+        return "it did not run on a GPU"
+    if not any(cell.bench for cell in run.cells):
+        return "it has no bench cell"
+    if run.dirty:
+        return "the tree had uncommitted changes, so the timings belong to no commit. Commit, and run again"
+    if run.commit is None:
+        return "its suites are not in a git repository. For an exported tree, give --commit HASH"
+    if not is_full_hash(run.commit):
+        return f'asv needs the whole commit hash, not "{run.commit}". Give all 40 digits to --commit'
+    if any(not 0 < timing.low <= timing.median <= timing.high for timing in timings):
+        return "it holds an impossible timing"
+    try:
+        dates = [datetime.fromisoformat(text) for text in (run.started, run.commit_date or run.started)]
+    except ValueError:
+        dates = []
+    return None if dates and all(date.tzinfo for date in dates) else "its dates are not ISO 8601 with a time zone"
+
+
+def _without_blanks(cell: dict[str, Any]) -> dict[str, Any]:
+    kept = ("suite", "variant", "params", "case", "repeatable")
+    return {key: value for key, value in cell.items() if value or (key in kept and value is not None)}
+
+
+def write_record(run: Run, results: Path) -> Path:
+    """Filing the same run twice changes nothing."""
+    cells = (replace(cell, time=cell.time and replace(cell.time, samples=()), replay="") for cell in run.cells)
+    header = runfile.encode(replace(run, cells=tuple(cells), targets=()))
+    rows = [_without_blanks(cell) for cell in header.pop("cells")]
+    lines = (json.dumps(row, allow_nan=False, separators=(",", ":")) for row in (header | {"count": len(rows)}, *rows))
+    data = ("\n".join(lines) + "\n").encode()
+    path = results / "runs" / safe_name(run.device.name) / f"{(run.commit or '')[:8]}-{safe_name(run.id)}.jsonl"
+    if not path.exists():
+        write_atomically(path, data)
+    elif read_record(path).cells != _parsed(data, path).cells:
+        raise HarnessError(f"{shown(path)} holds another run of the same id. Records are never overwritten.")
+    return path
+
+
+def read_record(path: Path) -> Run:
+    try:
+        return _parsed(path.read_bytes(), path)
+    except OSError as error:
+        raise HarnessError(f"{shown(path)} cannot be read: {error.strerror}.") from None
+
+
+def _parsed(data: bytes, path: Path) -> Run:
+    try:
+        header, *cells = (json.loads(line) for line in data.splitlines() if line.strip())
+        run = runfile.decode(header | {"cells": cells}, path)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise HarnessError(f"{shown(path)} is damaged: {error}.") from None
+    if header.get("count") != len(cells):
+        raise HarnessError(f"{shown(path)} is damaged: it has {len(cells)} of its {header.get('count')} cells.")
+    if cause := objection(run):
+        raise HarnessError(f"{shown(path)} is damaged: {cause}.")
+    return run
+
+
+def read_records(results: Path) -> tuple[list[Run], list[str]]:
+    """Every record that opens, and a message for each that does not. One of a newer format is an error."""
+    runs, damaged = [], []
+    for path in sorted((results / "runs").glob("*/*.jsonl")):
+        try:
+            runs.append(read_record(path))
+        except runfile.NewerFormatError:
+            raise
+        except HarnessError as error:
+            damaged.append(f"{error} It was left as it is, and is not in the asv database.")
+    return runs, damaged

@@ -1,0 +1,107 @@
+"""Sampling several jobs together: shuffled rounds, a warm-up, and stopping when each median is known well enough."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+from harness.measure.statistics import median_interval, summarise
+from harness.measure.timer import HOST_GAPS, UNSTEADY, VARYING_WORK, Job, Timer
+from harness.results import Timing
+
+PRECISION = 0.005  # half the width of the median's interval, over the median
+RESOLUTION = 32e-9  # one tick of the GPU's timer
+ROUNDS_PER_BATCH = 10
+BATCH_SECONDS = 0.05
+FEWEST, USUAL, MOST = 5, 20, 300  # samples; only a job that has used up its budget stops below the usual number
+BUDGET_SECONDS = 0.1  # of a job's own time
+SETTLED = 0.02
+WARM_UP_ROUNDS = 3
+WARM_UP_BATCHES = 12
+RETRIES = 4
+RETRY_PAUSE = 0.05
+
+
+class NothingMeasuredError(Exception):
+    """The timer saw no work, or lost its records."""
+
+
+@dataclass
+class _Series:
+    samples: list[float] = field(default_factory=list)
+    counts: set[int] = field(default_factory=set)
+    disturbances: set[str] = field(default_factory=set)
+
+    @property
+    def done(self) -> bool:
+        count = len(self.samples)
+        if count >= MOST or (count >= FEWEST and sum(self.samples) > BUDGET_SECONDS):
+            return True
+        if count < USUAL:
+            return False
+        low, high = median_interval(sorted(self.samples))
+        return (high - low) / 2 <= max(PRECISION * median(self.samples), 1.001 * RESOLUTION)
+
+
+class _Sampler:
+    def __init__(self, timer: Timer, before_batch: Callable[[], None], pause: Callable[[float], None]) -> None:
+        self.timer, self.before_batch, self.pause = timer, before_batch, pause
+        self.random = random.Random()
+        self.retries = RETRIES
+
+    def rounds(self, series: dict[Job, _Series], count: int) -> None:
+        """Add `count` samples to each. A disturbed batch is taken again while retries last, and is then marked."""
+        order = [job for _ in range(count) for job in self.random.sample(list(series), len(series))]
+        while True:
+            self.before_batch()
+            batch = self.timer.sample(order)
+            complete = len(batch.readings) == len(order) and all(records for _, records in batch.readings)
+            if (complete and not batch.disturbances) or not self.retries:
+                break
+            self.retries -= 1
+            self.pause(RETRY_PAUSE)
+        if not complete:
+            raise NothingMeasuredError
+        for job, (seconds, records) in zip(order, batch.readings, strict=True):
+            series[job].samples.append(seconds)
+            series[job].counts.add(records)
+            series[job].disturbances.update(batch.disturbances, [HOST_GAPS] if job in batch.unblocked else [])
+
+    def round_seconds(self, jobs: Sequence[Job], count: int) -> float:
+        series = {job: _Series() for job in jobs}
+        self.rounds(series, count)
+        return sum(median(each.samples) for each in series.values())
+
+    def warm_up(self, jobs: Sequence[Job]) -> tuple[float, bool]:
+        """Until two batches in a row agree. Returns the time of a round, and whether they did."""
+        last = self.round_seconds(jobs, 1)
+        for _ in range(WARM_UP_BATCHES):
+            now = self.round_seconds(jobs, _fitting(last, WARM_UP_ROUNDS))
+            if abs(now - last) <= SETTLED * now + 4 * RESOLUTION * len(jobs):
+                return now, True
+            last = now
+        return last, False
+
+
+def _fitting(round_seconds: float, most: int) -> int:
+    return max(1, min(most, int(BATCH_SECONDS / max(round_seconds, RESOLUTION))))
+
+
+def measure(
+    jobs: Sequence[Job],
+    timer: Timer,
+    before_batch: Callable[[], None] = lambda: None,
+    pause: Callable[[float], None] = time.sleep,
+) -> list[Timing]:
+    sampler = _Sampler(timer, before_batch, pause)
+    round_seconds, settled = sampler.warm_up(jobs)
+    series = {job: _Series(disturbances=set() if settled else {UNSTEADY}) for job in jobs}
+    while unfinished := {job: each for job, each in series.items() if not each.done}:
+        if all(each.samples for each in unfinished.values()):
+            round_seconds = sum(median(each.samples) for each in unfinished.values())
+        sampler.rounds(unfinished, _fitting(round_seconds, ROUNDS_PER_BATCH))
+    return [
+        summarise(each.samples, timer.method, timer.l2, [*each.disturbances, *[VARYING_WORK][: len(each.counts) - 1]])
+        for each in series.values()
+    ]

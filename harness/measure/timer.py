@@ -1,0 +1,39 @@
+"""What the sampling schedule needs of a timer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+# What may disturb a timing. These words are stored with it.
+CONTENDED = "another process used the GPU"
+THROTTLED = "the GPU was throttled"
+HOST_GAPS = "the host's gaps between launches are included"
+UNSTEADY = "the times did not settle during warm-up"
+VARYING_WORK = "the number of launches varied between samples"
+
+
+@dataclass(frozen=True)
+class TimerOptions:
+    method: str = "cupti"
+    l2: str = "cold"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    launch: Callable[[], None]
+    restores: tuple[tuple[int, int, int], ...]  # target, source and size of each in-place argument
+    launches: int | None  # not known for a call
+
+
+@dataclass(frozen=True)
+class Batch:
+    readings: tuple[tuple[float, int], ...]  # seconds, and the number of activity records that they cover
+    disturbances: tuple[str, ...] = ()
+    unblocked: frozenset[Job] = frozenset()
+
+
+class Timer(Protocol):
+    method: str
+    l2: str
+
+    def sample(self, jobs: Sequence[Job]) -> Batch: ...

@@ -1,0 +1,122 @@
+"""The tables of a run, as plain text cells that any format can lay out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from harness.report import units
+from harness.results import CellResult, DeviceInfo, Outcome, Resources, Run, TargetFit, label
+
+_Item = TypeVar("_Item")
+_MOST_CASES_NAMED = 12
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    text_columns: int = 2  # the rest are numbers
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    groups: dict[Hashable, list[_Item]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def configuration(cell: CellResult | TargetFit) -> str:
+    return f"{cell.variant} {label(cell.params)}".strip()
+
+
+def tables(run: Run) -> Iterator[Table]:
+    """For each suite: its check cases together, a table for each timed case, and how it fits the targets."""
+    for suite in dict.fromkeys(item.suite for items in (run.cells, run.targets) for item in items):
+        cells = [cell for cell in run.cells if cell.suite == suite]
+        timed = [cell for cell in cells if cell.bench and run.device.kind == "cuda" and not cell.expect]
+        if checked := [cell for cell in cells if not (cell.bench and run.device.kind == "cuda") or cell.expect]:
+            yield _check_table(suite, checked)
+        for of_case in grouped(timed, lambda cell: label(cell.case)):
+            yield _timing_table(of_case, run.device)
+        if fits := [fit for fit in run.targets if fit.suite == suite]:
+            yield _target_table(suite, fits)
+
+
+def _outcome(cell: CellResult) -> str:
+    if cell.caught:
+        return f"caught: {cell.caught}"
+    return f"{cell.outcome}: {cell.reason}" if cell.reason else str(cell.outcome)
+
+
+def _resources(used: Sequence[Resources | None]) -> tuple[str, str]:
+    if not (known := [each for each in used if each]):
+        return "", ""
+    spills = max(each.spills for each in known)
+    registers = f"{max(each.registers for each in known)}{f' (spills {units.size(spills)})' * bool(spills)}"
+    return registers, units.size(max(each.shared for each in known))
+
+
+def _check_table(suite: str, cells: list[CellResult]) -> Table:
+    rows = []
+    for same in grouped(cells, configuration):
+        counts = Counter(map(_outcome, same))
+        outcome = ", ".join(f"{count} {text}" for text, count in sorted(counts.items()))
+        right = [cell for cell in same if cell.error and cell.outcome is Outcome.PASSED and not cell.expect]
+        error = f"{max(cell.error.relative for cell in right if cell.error):.1e}" if right else ""
+        repeatable = ("yes" if all(cell.repeatable for cell in right) else "no") if right else ""
+        rows.append(
+            (configuration(same[0]), outcome, error, repeatable, *_resources([cell.resources for cell in same]))
+        )
+    cases = list(dict.fromkeys(label(cell.case) for cell in cells))
+    named = "; ".join(cases[:_MOST_CASES_NAMED]) + "; ..." * (len(cases) > _MOST_CASES_NAMED)
+    header = ("variant", "outcome", "rel. error", "repeatable", "registers", "shared")
+    return Table(f"{suite}: checked on {units.counted(len(cases), 'case')} ({named})", header, tuple(rows))
+
+
+def _throughput(cell: CellResult, device: DeviceInfo) -> tuple[str, str]:
+    """In bytes or in FLOPs, whichever is the larger share of the GPU's peak."""
+    if not (cell.time and cell.cost):
+        return "", ""
+    arithmetic = device.peak_float64_flops if cell.cost.float64 else device.peak_float32_flops
+    limits = ((cell.cost.bytes, device.peak_bytes_per_second, "GB/s"), (cell.cost.flops, arithmetic, "GFLOP/s"))
+    rates = [(amount / cell.time.median, peak, unit) for amount, peak, unit in limits if amount and peak]
+    if not rates:
+        return "", ""
+    rate, peak, unit = max(rates, key=lambda each: each[0] / each[1])
+    return f"{rate / 1e9:,.0f} {unit}", f"{rate / peak:.0%}"
+
+
+def _timing_table(cells: list[CellResult], device: DeviceInfo) -> Table:
+    rows = []
+    for group in grouped(cells, lambda cell: cell.group):
+        # A baseline with several configurations is represented by its fastest.
+        baseline = min((cell.time.median for cell in group if cell.baseline and cell.time), default=None)
+        for cell in group:
+            time = spread = speedup = ""
+            if timing := cell.time:
+                time = units.seconds(timing.median) + " *" * bool(timing.disturbances)
+                spread = f"{(timing.q75 - timing.q25) / 2 / timing.median:.1%}"
+                speedup = f"{baseline / timing.median:.2f}x" if baseline else ""
+            numbers = (time, spread, speedup, *_throughput(cell, device), *_resources([cell.resources]))
+            rows.append((configuration(cell), _outcome(cell), *numbers))
+    header = ("variant", "outcome", "time", "spread", "speed-up", "throughput", "of peak", "registers", "shared")
+    return Table(f"{cells[0].suite} {label(cells[0].case)}", header, tuple(rows))
+
+
+def _target_table(suite: str, fits: list[TargetFit]) -> Table:
+    targets = list(dict.fromkeys(fit.target for fit in fits))
+
+    def entry(same: list[TargetFit]) -> str:
+        used = [fit.resources for fit in same if fit.resources]
+        text = "/".join(
+            str(max(getattr(each, field) for each in used)) for field in ("registers", "spills", "shared") if used
+        )
+        return " ".join(filter(None, [text, *dict.fromkeys(fit.reason for fit in same)])) or "-"
+
+    rows = tuple(
+        (configuration(same[0]), *(entry([fit for fit in same if fit.target == target]) for target in targets))
+        for same in grouped(fits, configuration)
+    )
+    return Table(f"{suite} on each target: registers / spilled bytes / shared bytes", ("variant", *targets), rows, 1)

@@ -1,0 +1,87 @@
+"""A run on the terminal: colour and rules where there is one, plain text in a pipe."""
+
+import sys
+import textwrap
+from collections.abc import Sequence
+
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from harness.report import summary
+from harness.report.tables import Table, tables
+from harness.report.units import printable
+from harness.results import DeviceInfo, Run
+from harness.runner.options import Listener
+
+_COLOURS = {"passed": "green", "caught": "green", "failed": "bold red", "skipped": "yellow", "unsupported": "yellow"}
+
+
+def make_console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=None if stream.isatty() else 10_000)
+
+
+def say(console: Console, text: str, style: str = "") -> None:
+    """Long lines are left whole, so that a path or a command can be copied."""
+    encodable = printable(text).encode(console.encoding, errors="replace").decode(console.encoding)
+    console.print(Text(encodable, style), soft_wrap=True)
+
+
+def show(run: Run, console: Console, closing: Sequence[str] = ()) -> None:
+    for table in tables(run):
+        say(console, table.title, "bold")
+        console.print(_laid_out(table, console))
+        console.print()
+    for problem in summary.problems(run):
+        say(console, problem.heading, "bold red" if problem.is_failure else "yellow")
+        say(console, textwrap.indent(problem.body, "  ") + "\n")
+    for warning in summary.warnings(run):
+        say(console, f"Warning: {warning}", "yellow")
+    say(console, summary.tally(run), {0: "bold green", 1: "bold red"}.get(run.exit_code, "bold yellow"))
+    for line in (summary.established(run), *closing):
+        say(console, line)
+
+
+def _laid_out(table: Table, console: Console) -> rich.table.Table:
+    laid_out = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD if console.is_terminal else None, show_edge=False, collapse_padding=console.is_terminal
+    )
+    for number, name in enumerate(table.header):
+        laid_out.add_column(name, justify="left" if number < table.text_columns else "right", overflow="fold")
+    for name, *rest in table.rows:
+        entries = [Text(printable(text)) for text in rest]
+        for entry in entries:
+            for word, colour in _COLOURS.items():
+                entry.highlight_words([word], colour)
+        laid_out.add_row(
+            Text(printable(name).encode(console.encoding, errors="replace").decode(console.encoding)), *entries
+        )
+    return laid_out
+
+
+class ProgressDisplay(Listener):
+    """On standard error, and only if that is a terminal."""
+
+    def __init__(self) -> None:
+        self._console = make_console(stderr=True)
+        activity = TextColumn("{task.description}", markup=False, table_column=rich.table.Column(ratio=1, no_wrap=True))
+        self.progress = Progress(
+            *(SpinnerColumn(), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), activity),
+            console=self._console,
+            transient=True,
+            expand=True,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self.progress.add_task("starting", total=None)
+
+    def started(self, device: DeviceInfo, cells: int) -> None:
+        self.progress.update(self._task, total=cells)
+
+    def working(self, activity: str, done: int) -> None:
+        self.progress.update(self._task, description=printable(activity), completed=done)
+
+    def printed(self, text: str) -> None:
+        say(self._console, text, "dim")

@@ -1,0 +1,190 @@
+"""What a run found. These records are the JSON of `--json`, field for field."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+Value = int | float | str | bool
+Axes = dict[str, Value]
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+class Reason(StrEnum):
+    COMPILE_ERROR = "compile_error"
+    SIGNATURE = "signature"
+    MISMATCH = "mismatch"
+    UNWRITTEN = "unwritten"
+    OUT_OF_BOUNDS = "out_of_bounds"
+    MISALIGNED = "misaligned"
+    INPUT_MODIFIED = "input_modified"
+    RACE = "race"
+    UNSTABLE = "unstable"
+    TIMEOUT = "timeout"
+    CRASH = "crash"
+    UNNOTICED = "unnoticed"
+    UNSUPPORTED = "unsupported"
+    REFERENCE_ERROR = "reference_error"
+    OUT_OF_MEMORY = "out_of_memory"
+    HARNESS_ERROR = "harness_error"
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome.SKIPPED if self is Reason.UNSUPPORTED or self in NO_ANSWER else Outcome.FAILED
+
+
+# The cell should have been checked and was not, through no fault of its kernel.
+NO_ANSWER = (Reason.REFERENCE_ERROR, Reason.OUT_OF_MEMORY, Reason.HARNESS_ERROR)
+
+
+class CellError(Exception):
+    """Ends the work on one cell, with the reason."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds. `low` and `high` bound the median at 99%, within one process."""
+
+    median: float
+    method: str
+    l2: str
+    low: float
+    high: float
+    q25: float
+    q75: float
+    count: int
+    disturbances: tuple[str, ...] = ()
+    samples: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Resources:
+    """The most that any launch of a cell takes: registers and spilled bytes a thread, shared bytes a block."""
+
+    registers: int
+    spills: int
+    shared: int
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The largest error of any output element, and that error over the output's largest magnitude."""
+
+    absolute: float
+    relative: float
+
+
+@dataclass(frozen=True)
+class Cost:
+    bytes: float | None = None
+    flops: float | None = None
+    float64: bool = False
+
+
+@dataclass(frozen=True)
+class TargetFit:
+    """How a cell fits one GPU of the target list. With a reason, it cannot run there."""
+
+    suite: str
+    variant: str
+    params: Axes
+    case: Axes
+    target: str
+    resources: Resources | None = None
+    reason: Reason | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class CellResult:
+    suite: str
+    variant: str
+    params: Axes
+    case: Axes
+    outcome: Outcome
+    reason: Reason | None = None
+    message: str = ""
+    time: Timing | None = None
+    bench: bool = False
+    group: str = ""
+    baseline: bool = False
+    shipped: bool = False
+    was: tuple[str, ...] = ()
+    expect: tuple[Reason, ...] = ()
+    caught: Reason | None = None
+    workload: str | None = None
+    source: str | None = None
+    binary: str | None = None
+    resources: Resources | None = None
+    cost: Cost | None = None
+    error: Accuracy | None = None
+    repeatable: bool | None = None
+    replay: str = ""
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    kind: str  # cuda, cpu, or none where kernels could only be compiled
+    name: str
+    cc: int | None = None
+    uuid: str | None = None
+    driver: str | None = None
+    compiler: str | None = None
+    sm_count: int | None = None
+    l2_bytes: int | None = None
+    peak_bytes_per_second: float | None = None
+    peak_float32_flops: float | None = None
+    peak_float64_flops: float | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    version: str
+    started: str
+    seconds: float
+    commit: str | None
+    commit_date: str | None
+    dirty: bool
+    device: DeviceInfo
+    cells: tuple[CellResult, ...]
+    targets: tuple[TargetFit, ...] = ()
+    warnings: tuple[str, ...] = ()
+    not_run: int = 0  # bench cells that need a GPU
+    compiled: int = 0
+    cached: int = 0
+    interrupted: bool = False
+    libraries: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def exit_code(self) -> int:
+        if self.interrupted:
+            return 130
+        if any(cell.outcome is Outcome.FAILED for cell in self.cells):
+            return 1
+        if any(fit.reason is Reason.COMPILE_ERROR for fit in self.targets):
+            return 1
+        if any(cell.reason in NO_ANSWER for cell in self.cells):
+            return 3
+        if any(cell.outcome is Outcome.PASSED for cell in self.cells):
+            return 0
+        return 3
+
+
+def label(axes: Axes) -> str:
+    return " ".join(f"{name}={value}" for name, value in axes.items())
+
+
+def title(suite: str, variant: str, params: Axes, case: Axes) -> str:
+    return " ".join(filter(None, (f"{suite}/{variant}", label(params), label(case))))

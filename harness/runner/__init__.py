@@ -1,0 +1,1 @@
+"""A run from end to end: the worker process, its supervisor, and the order of work."""

@@ -1,0 +1,31 @@
+"""What a run is asked to do, and how it tells of its progress."""
+
+from dataclasses import dataclass, field
+
+from harness.gpus import Gpu
+from harness.measure.timer import TimerOptions
+from harness.results import DeviceInfo
+
+
+@dataclass(frozen=True)
+class Options:
+    device: str = "auto"
+    select: str | None = None
+    sweep: bool = False
+    sanitize: bool = False
+    commit: str | None = None
+    targets: tuple[Gpu, ...] | None = None  # given on the command line, they apply on a GPU too
+    timer: TimerOptions = field(default_factory=TimerOptions)
+
+
+class Listener:
+    """Ignores everything. The terminal's progress display overrides this."""
+
+    def started(self, device: DeviceInfo, cells: int) -> None:
+        """The device is open, and nothing has run yet."""
+
+    def working(self, activity: str, done: int) -> None:
+        """`done` cells have been checked."""
+
+    def printed(self, text: str) -> None:
+        """A kernel or a reference printed this."""

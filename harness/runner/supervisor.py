@@ -1,0 +1,219 @@
+"""Starting workers, holding them to their time limits, and replacing them."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+from harness.results import CellError, Reason
+from harness.runner.messages import NoGpu, OpenCpu, Opened, OpenGpu, Phase, Preload, Reply
+from harness.suite.model import Function
+
+_START_SECONDS = 600
+_MAX_OUTPUT = 2000
+_MOST_SPARES = 4
+_BOOT = "import sys; sys.path[:] = sys.argv[3:]; from harness.runner.worker import main; main(*map(int, sys.argv[1:3]))"
+
+
+class UserCodeError(CellError):
+    """A Python function of the user's hung or killed the worker. It would do so for every cell of the case."""
+
+    def __init__(self, reason: Reason, message: str, function: Function) -> None:
+        super().__init__(reason, message)
+        self.function = function
+
+
+class Worker:
+    """A spawned process, in a session of its own so that Ctrl-C reaches the supervisor alone."""
+
+    def __init__(self, wrapper: Sequence[str] = ()) -> None:
+        ours, theirs = socket.socketpair()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by kill)
+        self._shown = 0
+        parent = 0 if wrapper else os.getpid()
+        with theirs:
+            self._process = subprocess.Popen(
+                [
+                    *wrapper,
+                    sys.executable,
+                    "-B",
+                    "-u",
+                    "-c",
+                    _BOOT,
+                    str(theirs.fileno()),
+                    str(parent),
+                    *map(str, sys.path),
+                ],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                start_new_session=True,
+            )
+        self._connection = Connection(ours.detach())
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, request: object) -> None:
+        with contextlib.suppress(OSError):  # a dead worker is noticed when its reply is awaited
+            self._connection.send(request)
+
+    def output(self) -> str:
+        """What it has printed since the last call."""
+        size = os.fstat(self._log.fileno()).st_size
+        text = os.pread(self._log.fileno(), _MAX_OUTPUT, self._shown).decode(errors="replace").rstrip()
+        omitted, self._shown = size - self._shown - _MAX_OUTPUT, size
+        return f"{text}\n({omitted} more bytes)" if omitted > 0 else text
+
+    def reply(self, patience: float = 1.0) -> Reply:
+        """If the worker dies or overruns, the reply is a CellError that says what it was doing."""
+        phase = Phase(_START_SECONDS)
+        while True:
+            try:
+                if not self._connection.poll(min(phase.seconds * patience, 1e6)):
+                    return Reply(_overran(phase), is_last=True)
+                message = self._connection.recv()
+            except (EOFError, OSError):
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(5)
+                return Reply(_died(phase, self._process.returncode or 0), is_last=True)
+            if isinstance(message, Reply):
+                return message
+            phase = message
+
+    def finish(self, seconds: float) -> None:
+        """Let it exit by itself."""
+        self.send(None)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+
+    def signal(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+    def kill(self) -> None:
+        """Waits for the end, so that a kernel that hangs is off the GPU before the next cell starts."""
+        self.signal()
+        self._process.wait()
+        self._connection.close()
+        self._log.close()
+
+
+def _overran(phase: Phase) -> CellError:
+    stopped = f"did not finish within {phase.seconds:g} s and was stopped. If it is only slow, raise timeout:."
+    if phase.function:
+        return UserCodeError(Reason.REFERENCE_ERROR, f"{phase.function} {stopped}", phase.function)
+    if phase.in_kernel:
+        return CellError(Reason.TIMEOUT, f"The kernel {stopped}")
+    return CellError(Reason.HARNESS_ERROR, f"The worker made no progress for {phase.seconds:g} s, outside the kernel.")
+
+
+def _died(phase: Phase, status: int) -> CellError:
+    doing = f"in {phase.function}" if phase.function else "in the kernel" if phase.in_kernel else "between launches"
+    if status >= 0:
+        how = f"exited with status {status}"
+    else:
+        name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
+        if name in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"):
+            cause = "by a user, a scheduler or the system's out-of-memory killer"
+            return CellError(Reason.CRASH, f"The worker was killed from outside ({name}) {doing}: {cause}.")
+        how = f"died of {name} ({signal.strsignal(-status)})"
+    if phase.function:
+        return UserCodeError(Reason.REFERENCE_ERROR, f"The worker {how} {doing}.", phase.function)
+    return CellError(Reason.CRASH, f"The worker {how} {doing}.")
+
+
+class Supervisor:
+    def __init__(self, on_output: Callable[[str], None]) -> None:
+        self._on_output = on_output
+        self._worker: Worker | None = Worker()
+        self._spares: list[Worker] = []
+        self._wanted_spares = 0
+        self._opening: OpenGpu | OpenCpu | None = None
+        self._modules: tuple[str, ...] = ()
+
+    @property
+    def lost_worker(self) -> bool:
+        """Whether the last request ended its worker."""
+        return self._worker is None
+
+    def begin(self, request: OpenGpu | OpenCpu) -> None:
+        """Start opening a device. Every later worker opens it too."""
+        self._opening = None
+        self._send(request)
+        self._opening = request
+
+    def opened(self) -> Opened | NoGpu:
+        opened: Opened | NoGpu = self._receive()
+        return opened
+
+    def preload(self, modules: tuple[str, ...], spares: int) -> None:
+        """A spare has made its imports, which take seconds, but holds no GPU."""
+        self._modules, self._wanted_spares = modules, spares
+        if self._worker:
+            self._worker.send(Preload(modules))
+        self._top_up()
+
+    def _top_up(self) -> None:
+        while len(self._spares) < self._wanted_spares:
+            self._spares.append(spare := Worker())
+            spare.send(Preload(self._modules))
+
+    def ask(self, request: object) -> Any:
+        """The reply. Raises CellError if that is the reply, or if there was none."""
+        self._send(request)
+        return self._receive()
+
+    def _send(self, request: object) -> None:
+        if self._worker is None or not self._worker.is_alive:
+            self._replace()
+        assert self._worker is not None
+        self._worker.send(request)
+
+    def _receive(self) -> Any:
+        assert self._worker is not None
+        reply = self._worker.reply()
+        output = self._worker.output()
+        if reply.is_last:
+            self._worker.kill()
+            self._worker = None
+        if isinstance(reply.value, CellError) and reply.value.reason is Reason.CRASH and output:
+            reply.value.message += "\n" + "\n".join(output.splitlines()[:4])
+        elif output:
+            self._on_output(output)
+        if isinstance(reply.value, CellError):
+            raise reply.value
+        return reply.value
+
+    def _replace(self) -> None:
+        if self._worker:
+            self._worker.kill()
+        while self._spares and not self._spares[0].is_alive:
+            self._spares.pop(0).kill()
+        self._worker = self._spares.pop(0) if self._spares else Worker()
+        # Faults come in runs, as a faulty variant has several cells.
+        self._wanted_spares = min(_MOST_SPARES, len(os.sched_getaffinity(0)) // 2, self._wanted_spares * 2)
+        self._top_up()
+        if self._opening:
+            self._worker.send(self._opening)
+            if not isinstance(opened := self._worker.reply().value, Opened):
+                self._worker.kill()
+                self._worker = None
+                cause = opened.cause if isinstance(opened, NoGpu) else opened
+                raise CellError(Reason.HARNESS_ERROR, f"A new worker could not open the device: {cause}")
+
+    def close(self) -> None:
+        workers = [*filter(None, [self._worker]), *self._spares]
+        self._worker, self._spares = None, []
+        for worker in workers:
+            worker.signal()
+        for worker in workers:
+            worker.kill()

@@ -1,0 +1,42 @@
+"""Warnings about checks that pass but prove less than they seem to."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from harness.check.findings import Audit, Checked
+from harness.results import label
+from harness.suite.cells import Cell
+
+
+def weaknesses(checked: Mapping[Cell, Checked], *, all_cases: bool) -> Iterator[str]:
+    """What holds only if no case makes up for it is said only when `all_cases` ran."""
+    audits: dict[tuple[str, str, str], list[tuple[Cell, Audit]]] = defaultdict(list)
+    for cell, found in checked.items():
+        if cell.variant.expect:
+            continue
+        if found.early_exit:
+            yield f"{cell.suite}: {found.early_exit} CUDA allows that from sm_70 on; before, it is undefined."
+        for audit in found.audits:
+            audits[cell.suite, cell.variant.name, audit.output].append((cell, audit))
+    for (suite, variant, output), each in audits.items():
+        for cell, audit in each:
+            if audit.lazy_passes and not audit.lazy_is_exact:
+                yield (
+                    f"{suite}: for {output} at {label(cell.case) or 'its one case'}, {audit.lazy} would pass too, "
+                    "so the check proves little. Tighten the tolerance, or change the inputs."
+                )
+        if not all_cases:
+            continue
+        if all(audit.lazy_is_exact and audit.lazy_passes for _, audit in each):
+            yield (
+                f"{suite}: for {output}, {each[0][1].lazy} would pass too, as that is the right answer in every case. "
+                "Change the inputs."
+            )
+        if all(audit.terms for _, audit in each):
+            terms = min(audit.terms or 0 for _, audit in each)
+            short = each[0][0].variant.precision and not each[0][0].variant.accumulate
+            yield (
+                f"{suite}/{variant}: in every case an element of {output} sums about {float(f'{terms:.1g}'):.0f} terms "
+                "or more, too long to notice a dropped term or lower precision. Add a short check case"
+                + (", or accumulate: float32 if that is how it adds." if short else ".")
+            )

@@ -1,0 +1,62 @@
+"""Project settings: the nearest `harness.toml`, or `[tool.harness]` of a `pyproject.toml`."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness import gpus
+from harness.errors import Place, shown, suggest
+from harness.files import read_text
+
+_KEYS = ("targets", "emulate", "results")
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: Path
+    results: Path
+    targets: tuple[gpus.Gpu, ...] | None = None  # None: every default target that the compiler knows
+    emulate: gpus.Gpu | None = None
+
+
+def load_settings(start: Path) -> Settings:
+    """The settings that govern `start`. The search goes upwards, and ends at the top of a git repository."""
+    for folder in (start, *start.parents):
+        for path in (folder / "harness.toml", folder / "pyproject.toml"):
+            if path.is_file() and (values := _table(path)) is not None:
+                return _settings(path, values)
+        if (folder / ".git").exists():
+            return Settings(folder, folder / "results")
+    return Settings(start, start / "results")
+
+
+def _table(path: Path) -> Any:
+    try:
+        document = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, OSError) as error:
+        raise Place(shown(path)).error(f"cannot be read as TOML: {error}") from None
+    nested = document.get("tool", {}).get("harness")
+    return document if nested is None and path.name == "harness.toml" else nested
+
+
+def _settings(path: Path, values: dict[str, Any]) -> Settings:
+    def place(key: str) -> Place:
+        lines = enumerate(read_text(path).splitlines(), 1)
+        return Place(shown(path), next((n for n, line in lines if re.match(rf"\s*{re.escape(key)}\s*=", line)), 0))
+
+    for key, value in values.items():
+        if key not in _KEYS:
+            raise place(key).error(f'unknown setting "{key}". {suggest(key, _KEYS)}')
+        if key == "targets":
+            if not (isinstance(value, list) and value and all(isinstance(name, str) for name in value)):
+                raise place(key).error(f'targets is {value!r}. Write a list of GPU names, such as ["A100", "H100"].')
+        elif not isinstance(value, str):
+            raise place(key).error(f"{key} is {value!r}. Write it as text, in quotes.")
+    return Settings(
+        root=path.parent,
+        results=path.parent / values.get("results", "results"),
+        targets=tuple(gpus.named(name, place("targets")) for name in values.get("targets", ())) or None,
+        emulate=gpus.named(values["emulate"], place("emulate")) if "emulate" in values else None,
+    )

@@ -1,0 +1,1 @@
+"""From a YAML file to a Suite, its cells, and what each cell launches."""

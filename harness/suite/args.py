@@ -1,0 +1,88 @@
+"""Reading the `args` of a suite."""
+
+from harness.errors import suggest
+from harness.suite.axes import read_name
+from harness.suite.document import Node
+from harness.suite.model import Arg, Role, Tolerance, View
+
+_KEYS = ("dtype", "shape", "role", "init", "value", "view", "tolerance")
+
+
+def read_tolerance(node: Node | None) -> Tolerance | None:
+    if node is None:
+        return None
+    keys = node.mapping(("rtol", "atol"))
+    return Tolerance(*(keys[key].expr() if key in keys else None for key in ("rtol", "atol")))
+
+
+def read_args(layers: list[Node]) -> dict[str, Arg]:
+    """The arguments of the suite and then of a variant. A variant's entry without a dtype amends the suite's."""
+    entries: dict[str, tuple[Node, dict[str, Node]]] = {}
+    for layer in layers:
+        for node in layer.mapping().values():
+            keys = {"dtype": node} if isinstance(node.value, str) else dict(node.mapping(_KEYS))
+            if "dtype" not in keys and node.name in entries:
+                keys = entries[node.name][1] | keys
+            entries[read_name(node)] = (node, keys)
+    _inherit_roles({name: keys for name, (_, keys) in entries.items()})
+    args = {name: _read_arg(node, keys) for name, (node, keys) in entries.items()}
+    for arg in args.values():
+        _check_view(arg, args)
+    return args
+
+
+def _inherit_roles(entries: dict[str, dict[str, Node]]) -> None:
+    """Where no view of a buffer states a role, all of them have the buffer's."""
+    owners = {name: keys["view"].mapping().get("of") for name, keys in entries.items() if "view" in keys}
+    for buffer, keys in entries.items():
+        views = [entries[name] for name, owner in owners.items() if owner and owner.value == buffer]
+        if "role" in keys and not any("role" in view for view in views):
+            for view in views:
+                view["role"] = keys["role"]
+
+
+def _read_arg(node: Node, keys: dict[str, Node]) -> Arg:
+    if "dtype" not in keys:
+        raise node.error(f'argument "{node.name}" lacks a dtype. Add one, such as dtype: float32.')
+    role = Role(keys["role"].choice(list(Role))) if "role" in keys else Role.IN
+    if "shape" not in keys:
+        for key in ("init", "view", "tolerance", *(("role",) if role is not Role.IN else ())):
+            if key in keys:
+                raise keys[key].error(f'"{node.name}" has no shape, so it is a scalar and takes no {key}. Add a shape.')
+    elif "value" in keys:
+        raise keys["value"].error(f'"{node.name}" is an array, so it takes no value. Use init or inputs.')
+    if "init" in keys and not role.is_input:
+        raise keys["init"].error(
+            f'"{node.name}" has role {role}, so it is poisoned before a launch and takes no init. '
+            f'Clear it with the step "zero: {node.name}", or give it role inout.'
+        )
+    view = None
+    if "view" in keys:
+        fields = keys["view"].mapping(("of", "offset", "strides"), required=["of"])
+        view = View(
+            fields["of"].text(),
+            fields["offset"].expr() if "offset" in fields else None,
+            tuple(item.expr() for item in fields["strides"].items()) if "strides" in fields else None,
+        )
+    return Arg(
+        name=node.name,
+        place=node.place,
+        dtype=keys["dtype"].expr(),
+        shape=tuple(item.expr() for item in keys["shape"].items()) if "shape" in keys else None,
+        role=role,
+        init=(keys["init"].text(), keys["init"].place) if "init" in keys else None,
+        value=keys["value"].expr() if "value" in keys else None,
+        view=view,
+        tolerance=read_tolerance(keys.get("tolerance")),
+    )
+
+
+def _check_view(arg: Arg, args: dict[str, Arg]) -> None:
+    if arg.view is None:
+        return
+    buffers = [name for name, other in args.items() if other.shape is not None and other.view is None]
+    if arg.view.of not in buffers:
+        raise arg.place.error(
+            f'"{arg.name}" is a view of "{arg.view.of}", which is not an array of its own. '
+            f"{suggest(arg.view.of, buffers)}"
+        )

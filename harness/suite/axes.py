@@ -1,0 +1,80 @@
+"""Axes of cases and of tuning: a mapping is a product, and a list of mappings is their union."""
+
+import ast
+import itertools
+import keyword
+import math
+import re
+from collections.abc import Iterable
+
+from harness.results import Axes, Value
+from harness.suite.document import Node
+from harness.suite.expr import FUNCTIONS, parse
+
+MAX_CELLS = 1_000_000
+
+
+def read_name(node: Node) -> str:
+    """The key of `node`, which expressions must be able to use."""
+    if not node.name.isidentifier() or keyword.iskeyword(node.name) or node.name == "gpu":
+        raise node.error(f'"{node.name}" cannot be a name. Use letters, digits and _, and neither a keyword nor "gpu".')
+    return node.name
+
+
+def read_value(node: Node) -> Value:
+    """A constant expression gives its value. Anything else is text: `float32`, `normal(0, 1)`."""
+    text = node.text()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.fullmatch(r"0\d+|\d+(?:[, ']\d+)+", text):
+        raise node.error(
+            f'{node.name} is "{text}", which could be read in more than one way. '
+            "Write a number as 1000 or 1_000, and several as a list: [1, 2]."
+        )
+    try:
+        tree = parse(text)
+    except SyntaxError:
+        return text
+    names = {item.id for item in ast.walk(tree) if isinstance(item, ast.Name)}
+    if isinstance(tree, ast.Name) or names - FUNCTIONS.keys():
+        return text
+    value = node.expr().evaluate(lambda name: name)
+    if not isinstance(value, Value) or (isinstance(value, float) and not math.isfinite(value)):
+        raise node.error(f'{node.name} is "{text}". A value of an axis is one finite number or one word.')
+    # 1e6 is a size, and the same case as 1000000. 1.0 stays a float, because a macro's type may matter.
+    if isinstance(value, float) and value.is_integer() and "e" in text.lower() and 1 < abs(value) < 2**53:
+        return int(value)
+    return value
+
+
+def read_values(node: Node) -> list[Value]:
+    if not node.items():
+        raise node.error(f"{node.name} has no values. Give it one, or remove it.")
+    return [read_value(item) for item in node.items()]
+
+
+def read_axes(node: Node | None, wider: dict[str, list[Value]] | None = None) -> list[Axes]:
+    """Every combination. `wider` adds values to the axes that it names."""
+    if node is None:
+        return [{}]
+    combinations: list[Axes] = []
+    for product in node.items():
+        axes = {read_name(axis): read_values(axis) for axis in product.mapping().values()}
+        for name in axes.keys() & (wider or {}).keys():
+            axes[name] = list(dict.fromkeys(axes[name] + (wider or {})[name]))
+        refuse_too_many(len(combinations) + math.prod(map(len, axes.values())), node)
+        combinations += (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+    return distinct(combinations)
+
+
+def refuse_too_many(count: int, node: Node) -> None:
+    if count > MAX_CELLS:
+        raise node.error(f"{node.name} makes {count} combinations; the limit is {MAX_CELLS}. Use fewer values.")
+
+
+def identity(axes: Axes) -> frozenset[tuple[str, Value]]:
+    return frozenset(axes.items())
+
+
+def distinct(combinations: Iterable[Axes]) -> list[Axes]:
+    return list({identity(axes): axes for axes in combinations}.values())

@@ -1,0 +1,91 @@
+"""Expanding a suite into cells, and selecting among them."""
+
+import ast
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.errors import Place, shown, suggest
+from harness.results import Axes, title
+from harness.suite.axes import identity
+from harness.suite.expr import Expr
+from harness.suite.model import Suite, Variant
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    suite: str
+    path: Path
+    variant: Variant
+    params: Axes
+    case: Axes
+    bench: bool  # timed, on a GPU
+    check: bool  # run on every device
+
+    def __str__(self) -> str:
+        return title(self.suite, self.variant.name, self.params, self.case)
+
+    @property
+    def replay(self) -> str:
+        """The command that runs this cell alone."""
+        values = {"variant": self.variant.name} | self.params | self.case
+        selection = " and ".join(f"{name}=={value!r}" for name, value in values.items())
+        quoted = shlex.quote(selection) if re.search(r'["$`\\!]', selection) else f'"{selection}"'
+        sweep = "" if self.params in self.variant.configurations else " --sweep"
+        return f"harness run {shlex.quote(shown(self.path))}{sweep} -k {quoted}"
+
+
+def expand(suite: Suite, *, sweep: bool = False) -> list[Cell]:
+    """Every cell, case by case. `where` is not applied yet, because it may depend on the GPU."""
+    check, bench = ({identity(case): case for case in cases} for cases in (suite.check, suite.bench))
+    return [
+        Cell(suite.name, suite.path, variant, params, case, key in bench, key in check)
+        for key, case in (check | bench).items()
+        for variant in suite.variants
+        for params in (variant.swept if sweep else variant.configurations)
+    ]
+
+
+class _AbsentAxisError(Exception):
+    """The cell lacks an axis that other cells have."""
+
+
+def select(cells: Sequence[Cell], text: str) -> list[Cell]:
+    """The cells that `-k text` asks for."""
+    place = Place("-k")
+    if re.fullmatch(r"[\w./-]+", text) and not text.isidentifier():
+        text = repr(text)  # a name such as "my-suite" or "saxpy/scalar", which is no expression
+    expr = Expr(text, place)
+    axes = {name for cell in cells for name in cell.params | cell.case}
+    words = {value for cell in cells for value in (cell.params | cell.case).values() if isinstance(value, str)}
+
+    def holds(node: ast.expr, cell: Cell) -> bool:
+        values = {"suite": cell.suite, "variant": cell.variant.name} | cell.params | cell.case
+
+        def lookup(name: str) -> Any:
+            if name in values:
+                return values[name]
+            if name in axes:
+                raise _AbsentAxisError
+            return name
+
+        match node:
+            case ast.BoolOp(op=op, values=items):
+                return (all if isinstance(op, ast.And) else any)(holds(item, cell) for item in items)
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return not holds(operand, cell)
+            case ast.Name(id=word) if word not in axes:
+                return word in f"{cell.suite}/{cell.variant.name}"
+            case ast.Constant(value=str(word)):
+                return word in f"{cell.suite}/{cell.variant.name}"
+            case ast.Compare(left=ast.Name(id=name)) if name not in axes | words | {"suite", "variant"}:
+                raise place.error(f'there is no axis "{name}". {suggest(name, axes | {"suite", "variant"})}')
+        try:
+            return bool(expr.evaluate(lookup, node))
+        except _AbsentAxisError:
+            return False
+
+    return [cell for cell in cells if holds(expr.tree, cell)]

@@ -1,0 +1,51 @@
+"""Which suite files a command line means."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import HarnessError, shown, suggest
+from harness.suite.load import load_suite
+from harness.suite.model import Suite
+
+
+def bundled() -> Path:
+    """The bundled suites: data of the installed package, or beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    installed = package / "bundled" / "suites"
+    return installed if installed.is_dir() else package.parent / "suites"
+
+
+def _suites_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".yaml", ".yml"))
+
+
+def find_suites(names: Sequence[Path]) -> list[Path]:
+    """A name is a file, a folder of suites, or the name of a suite in the default folder."""
+    default = Path("suites") if Path("suites").is_dir() else bundled()
+    by_stem = {path.stem: path for path in _suites_in(default)}
+    paths = []
+    for name in names or [default]:
+        if name.is_dir() and (found := _suites_in(name)):
+            paths += found
+        elif name.is_dir() and str(name) not in by_stem:
+            raise HarnessError(f"{shown(name)} holds no .yaml file. Name a suite, or a folder of suites.")
+        elif name.is_file():
+            paths.append(name)
+        elif str(name) in by_stem:
+            paths.append(by_stem[str(name)])
+        else:
+            nearby = [str(path) for path in _suites_in(name.parent)] or list(by_stem)
+            raise HarnessError(f"{name}: no such suite. {suggest(str(name), nearby)}")
+    return list({path.resolve(): path for path in paths}.values())
+
+
+def load_suites(names: Sequence[Path]) -> list[Suite]:
+    suites: dict[str, Suite] = {}
+    for suite in map(load_suite, find_suites(names)):
+        if other := suites.get(suite.name):
+            raise HarnessError(
+                f'{shown(suite.path)} and {shown(other.path)} are both called "{suite.name}", so their results '
+                "would mix. Give one of them another name: key."
+            )
+        suites[suite.name] = suite
+    return list(suites.values())

@@ -1,0 +1,77 @@
+"""Reading a `file.py:function` without running the file, so that a slip is reported before anything starts."""
+
+import ast
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+
+from harness.errors import Place, shown, suggest
+from harness.files import read_text
+from harness.suite.document import Node
+from harness.suite.model import Function
+
+
+def read_path(node: Node, folder: Path, text: str | None = None) -> Path:
+    """An existing file or folder, named relative to the suite."""
+    text = text or node.text()
+    path = folder / text.replace("\\", "/")
+    try:
+        if path.exists():
+            return path.resolve()
+        siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
+    except (OSError, ValueError):
+        siblings = []
+    same_kind = [name for name in siblings if name.endswith(path.suffix)]
+    remedy = suggest(path.name, same_kind) if same_kind else "Paths are relative to the suite file."
+    raise node.error(f'{node.name} "{text}" does not exist (looked for {shown(path)}). {remedy}')
+
+
+def read_function(node: Node, folder: Path) -> Function:
+    file, _, name = (part.strip() for part in node.text().rpartition(":"))
+    if not file or not name.isidentifier():
+        raise node.error(f'{node.name} is "{node.text()}". Write it as file.py:function.')
+    path = read_path(node, folder, file)
+    try:
+        module = _parse(read_text(path))
+    except OSError as error:
+        raise node.error(f"{shown(path)} cannot be read: {error.strerror}.") from None
+    except (SyntaxError, ValueError) as error:
+        raise Place(shown(path), getattr(error, "lineno", 0) or 0).error(f"not valid Python: {error}.") from None
+    imports, bound = _names(module)
+    definitions = {item.name: item for item in module.body if isinstance(item, ast.FunctionDef)}
+    if name not in bound and "*" not in bound:
+        raise node.error(f'{shown(path)} has no function "{name}". {suggest(name, definitions)}')
+    required: list[str] = []
+    optional: list[str] = []
+    code = name
+    if definition := definitions.get(name):
+        arguments = definition.args
+        defaults = [None] * (len(arguments.args) - len(arguments.defaults)) + arguments.defaults + arguments.kw_defaults
+        for argument, default in zip(arguments.args + arguments.kwonlyargs, defaults, strict=False):
+            (optional if default or definition.decorator_list else required).append(argument.arg)
+        body = definition.body[1:] if ast.get_docstring(definition) else definition.body
+        code = "\n".join(ast.unparse(statement) for statement in body)
+    digest = hashlib.sha256(code.encode()).hexdigest()
+    return Function(path, name, node.place, imports, tuple(required), tuple(optional), digest)
+
+
+@lru_cache(maxsize=64)
+def _parse(text: str) -> ast.Module:
+    return ast.parse(text)
+
+
+@lru_cache(maxsize=64)
+def _names(module: ast.Module) -> tuple[frozenset[str], frozenset[str]]:
+    """The packages that the module imports, and every name that it binds."""
+    imports, bound = set(), set()
+    for node in ast.walk(module):
+        match node:
+            case ast.Import(names=aliases):
+                imports |= {alias.name.partition(".")[0] for alias in aliases}
+            case ast.ImportFrom(module=str(package), level=0):
+                imports.add(package.partition(".")[0])
+            case ast.alias():
+                bound.add(node.asname or node.name)
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Name(id=name, ctx=ast.Store()):
+                bound.add(name)
+    return frozenset(imports), frozenset(bound)

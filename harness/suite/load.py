@@ -1,0 +1,234 @@
+"""From a YAML file to a Suite. Whatever can be refused without evaluating a cell is refused here."""
+
+import math
+import re
+import shlex
+from pathlib import Path
+
+from harness import dtypes
+from harness.errors import shown, suggest
+from harness.results import Axes, Outcome, Reason
+from harness.suite.args import read_args, read_tolerance
+from harness.suite.axes import distinct, read_axes, read_name, read_value, read_values, refuse_too_many
+from harness.suite.document import Node, read_document
+from harness.suite.functions import read_function, read_path
+from harness.suite.model import Arg, Launch, Ship, Suite, Variant, Zero
+
+DEFAULT_TIMEOUT = 60.0
+
+_BOTH = ("source", "options", "include", "reference", "inputs", "let", "cost", "args", "tolerance", "threshold")
+SUITE_KEYS = (*_BOTH, "timeout", "name", "cases", "variants", "baseline", "ship")
+VARIANT_KEYS = (
+    *_BOTH,
+    *("timeout", "params", "defines", "sweep", "where", "launch", "call"),
+    *("expect", "precision", "accumulate", "group", "was", "gate"),
+)
+_FAULTS = [reason for reason in Reason if reason.outcome is Outcome.FAILED and reason is not Reason.UNNOTICED]
+
+
+def load_suite(path: Path) -> Suite:
+    keys = read_document(path).mapping(SUITE_KEYS, required=["cases", "variants"])
+    cases = keys["cases"].mapping(("check", "bench"))
+    check, bench = (read_axes(cases[kind]) if kind in cases else [] for kind in ("check", "bench"))
+    if not check and not bench:
+        raise keys["cases"].error("cases is empty. Add some, such as check: {n: [1, 1000]}.")
+    nodes = keys["variants"].mapping()
+    if not nodes:
+        raise keys["variants"].error("variants is empty. Add one, with a launch or a call.")
+    case_axes = {name for case in check + bench for name in case}
+    variants = {name: _read_variant(node, keys, path.absolute().parent, case_axes) for name, node in nodes.items()}
+    configurations = sum(len(variant.configurations) for variant in variants.values())
+    refuse_too_many(configurations * (len(check) + len(bench)), keys["variants"])
+    return Suite(
+        name=keys["name"].text() if "name" in keys else path.stem,
+        path=path.absolute(),
+        check=tuple(check),
+        bench=tuple(bench),
+        variants=tuple(variants.values()),
+        baselines=_read_baselines(keys.get("baseline"), variants),
+        ship=tuple(_read_ship(node, variants) for node in _items(keys, "ship")),
+    )
+
+
+def _items(keys: dict[str, Node], key: str) -> list[Node]:
+    return keys[key].items() if key in keys else []
+
+
+def _read_variant(node: Node, suite: dict[str, Node], folder: Path, case_axes: set[str]) -> Variant:
+    own = Node(node.place, f'variant "{node.name}"', node.value).mapping(VARIANT_KEYS)
+    keys = suite | own
+
+    def layers(key: str) -> list[Node]:
+        return [layer[key] for layer in (suite, own) if key in layer]
+
+    if ("launch" in own) == ("call" in own):
+        raise node.error(f'variant "{node.name}" needs either a launch or a call, and not both.')
+    for key, example in (("reference", "reference.py:function"), *([("source", "kernel.cu")] * ("launch" in own))):
+        if key not in keys:
+            raise node.error(f'variant "{node.name}" has no {key}. Add {key}: {example} to it or to the suite.')
+    args = read_args(layers("args"))
+    let = {read_name(item): item.expr() for layer in layers("let") for item in layer.mapping().values()}
+    configurations, swept, macros = _read_tuning(own, case_axes)
+    for name in let.keys() & (case_axes | {axis for axes in configurations for axis in axes}):
+        raise let[name].place.error(f'"{name}" is both an axis and a let. Rename one.')
+    reference = read_function(keys["reference"], folder)
+    precision = dtypes.PRECISIONS[_precision(own["precision"])] if "precision" in own else None
+    options, include = _read_options(keys, folder)
+    default_group = reference.name + (f" in {precision}" if precision else "")
+    if "reference" in suite and read_function(suite["reference"], folder).path != reference.path:
+        default_group = f"{reference.path.stem}.{default_group}"
+    return Variant(
+        name=node.name,
+        place=node.place,
+        source=_read_source(keys["source"], folder) if "launch" in own else None,
+        options=options,
+        include=include,
+        reference=reference,
+        inputs=read_function(keys["inputs"], folder) if "inputs" in keys else None,
+        let=let,
+        cost={key: item.expr() for layer in layers("cost") for key, item in layer.mapping(("bytes", "flops")).items()},
+        args=args,
+        configurations=configurations,
+        swept=swept,
+        macros=macros,
+        where=own["where"].expr() if "where" in own else None,
+        steps=tuple(_read_step(step, args) for step in _items(own, "launch")),
+        call=read_function(own["call"], folder) if "call" in own else None,
+        expect=tuple(Reason(item.choice(_FAULTS)) for item in _items(own, "expect")),
+        precision=precision,
+        accumulate=dtypes.PRECISIONS[_precision(own["accumulate"])] if "accumulate" in own else None,
+        tolerance=read_tolerance(keys.get("tolerance")),
+        group=own["group"].text() if "group" in own else default_group,
+        was=tuple(item.text() for item in _items(own, "was")),
+        gate="gate" not in own or own["gate"].choice(("true", "false", "yes", "no")) in ("true", "yes"),
+        threshold=_read_threshold(keys["threshold"]) if "threshold" in keys else None,
+        timeout=_read_timeout(keys["timeout"]) if "timeout" in keys else DEFAULT_TIMEOUT,
+    )
+
+
+def _precision(node: Node) -> str:
+    dtype = dtypes.find(node.text())
+    return dtype.name if dtype and dtype.name in dtypes.PRECISIONS else node.choice(dtypes.PRECISIONS)
+
+
+def _read_source(node: Node, folder: Path) -> Path:
+    path = read_path(node, folder)
+    if not path.is_file():
+        raise node.error(f"source {shown(path)} is a folder. Name the .cu file.")
+    return path
+
+
+def _read_options(keys: dict[str, Node], folder: Path) -> tuple[tuple[str, ...], tuple[Path, ...]]:
+    """Compiler flags and header folders. A folder given as a flag counts as `include`, so the cache sees it."""
+    include = [read_path(item, folder) for item in _items(keys, "include")]
+    options = []
+    for item in _items(keys, "options"):
+        try:
+            words = iter(shlex.split(item.text()))
+        except ValueError as error:
+            raise item.error(f'cannot split the options "{item.text()}": {error}.') from None
+        for word in words:
+            if match := re.fullmatch(r"(?:-I|--include-path=?)(.*)", word):
+                include.append(read_path(item, folder, match[1] or next(words, ".")))
+            elif match := re.fullmatch(r"(?:-include|--pre-include)(?:=(.*))?", word):
+                options.append(f"--pre-include={match[1] or next(words, '')}")
+            else:
+                options.append(word + next(words, "") if word in ("-D", "-U") else word)
+    return tuple(options), tuple(include)
+
+
+def _read_tuning(
+    own: dict[str, Node], case_axes: set[str]
+) -> tuple[tuple[Axes, ...], tuple[Axes, ...], frozenset[str]]:
+    """The variant's configurations, those under --sweep, and which axes are macros."""
+    axes = {
+        kind: {name: axis for product in _items(own, kind) for name, axis in product.mapping().items()}
+        for kind in ("params", "defines")
+    }
+    for name in axes["params"].keys() & axes["defines"].keys():
+        raise axes["defines"][name].error(f'"{name}" is in both params and defines. Keep it in defines alone.')
+    tuning = axes["params"] | axes["defines"]
+    for name in tuning.keys() & case_axes:
+        raise tuning[name].error(f'"{name}" is both a case axis and a tuning axis. Rename one.')
+    wider = {name: read_values(axis) for name, axis in own["sweep"].mapping(tuning).items()} if "sweep" in own else {}
+
+    def product(extra: dict[str, list[int | float | str | bool]]) -> tuple[Axes, ...]:
+        params, defines = read_axes(own.get("params"), extra), read_axes(own.get("defines"), extra)
+        if not params or not defines:
+            raise own["defines" if params else "params"].error("an empty list leaves the variant no cell. Remove it.")
+        if "params" in own:
+            refuse_too_many(len(params) * len(defines), own["params"])
+        return tuple(distinct(first | second for first in params for second in defines))
+
+    plain = product({})
+    return plain, product(wider) if wider else plain, frozenset(axes["defines"])
+
+
+def _read_step(node: Node, args: dict[str, Arg]) -> Launch | Zero:
+    if "zero" in node.mapping():
+        name = node.mapping(["zero"])["zero"].text()
+        writable = [arg.name for arg in args.values() if arg.role != "in"]
+        if name not in writable:
+            raise node.error(f'zero: "{name}" is not an array that may be written. {suggest(name, writable)}')
+        return Zero(node.place, name)
+    keys = node.mapping(("kernel", "grid", "block", "shared", "args", "zero"), ("kernel", "grid", "block", "args"))
+    return Launch(
+        place=keys["kernel"].place,
+        kernel=keys["kernel"].text(),
+        grid=tuple(item.expr() for item in keys["grid"].items()),
+        block=tuple(item.expr() for item in keys["block"].items()),
+        shared=keys["shared"].expr() if "shared" in keys else None,
+        args=tuple(item.expr() for item in keys["args"].items()),
+    )
+
+
+def _read_threshold(node: Node) -> float:
+    if match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *%", node.text()):
+        return float(match[1]) / 100
+    value = read_value(node)
+    if isinstance(value, float) and 0 < value < 1:
+        return value
+    raise node.error(f'threshold is "{node.text()}". Write a percentage, such as 2%.')
+
+
+def _read_timeout(node: Node) -> float:
+    value = read_value(Node(node.place, node.name, node.text().removesuffix("s").strip()))
+    if isinstance(value, str | bool) or not 0 < value < math.inf:
+        raise node.error(f'timeout is "{node.text()}". Write a positive number of seconds.')
+    return float(value)
+
+
+def _variant_named(node: Node, variants: dict[str, Variant]) -> Variant:
+    if node.text() not in variants:
+        raise node.error(f'there is no variant "{node.text()}". {suggest(node.text(), variants)}')
+    if variants[node.text()].expect:
+        raise node.error(f'"{node.text()}" is a planted fault, which is never timed. Name another variant.')
+    return variants[node.text()]
+
+
+def _read_baselines(node: Node | None, variants: dict[str, Variant]) -> frozenset[str]:
+    """One variant per group: the one named, or else the first."""
+    by_group = {variant.group: variant.name for variant in reversed(variants.values()) if not variant.expect}
+    named: dict[str, str] = {}
+    if node is not None:
+        for item in node.value.values() if isinstance(node.value, dict) else node.items():
+            variant = _variant_named(item, variants)
+            if isinstance(node.value, dict) and item.name != variant.group:
+                raise item.error(f'"{variant.name}" is in the group "{variant.group}", not in "{item.name}".')
+            if named.setdefault(variant.group, variant.name) != variant.name:
+                raise item.error(f'"{named[variant.group]}" and "{variant.name}" are in one group. Name one of them.')
+    return frozenset((by_group | named).values())
+
+
+def _read_ship(node: Node, variants: dict[str, Variant]) -> Ship:
+    keys = (
+        {"variant": node} if isinstance(node.value, str) else node.mapping(("variant", "params", "where"), ["variant"])
+    )
+    variant = _variant_named(keys["variant"], variants)
+    params: Axes = {}
+    if "params" in keys:
+        axes = {name for configuration in variant.configurations for name in configuration}
+        params = {name: read_value(item) for name, item in keys["params"].mapping(axes).items()}
+        if not any(params.items() <= configuration.items() for configuration in variant.configurations):
+            raise keys["params"].error(f'"{variant.name}" has no such configuration. Add these values to its axes.')
+    return Ship(variant.name, params, keys["where"].expr() if "where" in keys else None)

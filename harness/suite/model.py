@@ -1,0 +1,132 @@
+"""A suite as typed records. Nothing here depends on a case or a GPU yet."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from harness.dtypes import DType
+from harness.errors import Place, shown
+from harness.results import Axes, Reason
+from harness.suite.expr import Expr
+
+
+class Role(StrEnum):
+    IN = "in"
+    OUT = "out"
+    INOUT = "inout"
+    SCRATCH = "scratch"
+
+    @property
+    def is_input(self) -> bool:
+        return self in (Role.IN, Role.INOUT)
+
+    @property
+    def is_output(self) -> bool:
+        return self in (Role.OUT, Role.INOUT)
+
+
+@dataclass(frozen=True)
+class Function:
+    """A `file.py:function`, with what could be learnt of it without running the file."""
+
+    path: Path
+    name: str
+    place: Place
+    imports: frozenset[str]
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    digest: str  # of the function's code, less its comments and layout
+
+    def __str__(self) -> str:
+        return f"{shown(self.path)}:{self.name}"
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rtol: Expr | None
+    atol: Expr | None
+
+
+@dataclass(frozen=True)
+class View:
+    of: str
+    offset: Expr | None
+    strides: tuple[Expr, ...] | None
+
+
+@dataclass(frozen=True)
+class Arg:
+    name: str
+    place: Place
+    dtype: Expr
+    shape: tuple[Expr, ...] | None  # None for a scalar
+    role: Role
+    init: tuple[str, Place] | None
+    value: Expr | None
+    view: View | None
+    tolerance: Tolerance | None
+
+
+@dataclass(frozen=True)
+class Launch:
+    place: Place
+    kernel: str
+    grid: tuple[Expr, ...]
+    block: tuple[Expr, ...]
+    shared: Expr | None
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Zero:
+    place: Place
+    name: str
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A variant with the suite's keys merged in."""
+
+    name: str
+    place: Place
+    source: Path | None
+    options: tuple[str, ...]
+    include: tuple[Path, ...]
+    reference: Function
+    inputs: Function | None
+    let: dict[str, Expr]
+    cost: dict[str, Expr]
+    args: dict[str, Arg]
+    configurations: tuple[Axes, ...]
+    swept: tuple[Axes, ...]
+    macros: frozenset[str]
+    where: Expr | None
+    steps: tuple[Launch | Zero, ...]
+    call: Function | None
+    expect: tuple[Reason, ...]
+    precision: DType | None
+    accumulate: DType | None
+    tolerance: Tolerance | None
+    group: str
+    was: tuple[str, ...]
+    gate: bool
+    threshold: float | None
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Ship:
+    variant: str
+    params: Axes
+    where: Expr | None
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    path: Path
+    check: tuple[Axes, ...]
+    bench: tuple[Axes, ...]
+    variants: tuple[Variant, ...]
+    baselines: frozenset[str]
+    ship: tuple[Ship, ...]

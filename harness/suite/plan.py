@@ -1,0 +1,143 @@
+"""What one cell does on one GPU: its arrays and its launches, with every expression evaluated."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness import dtypes
+from harness.errors import HarnessError, Place, suggest
+from harness.results import Cost
+from harness.suite.expr import Expr
+from harness.suite.model import Function, Launch, Zero
+from harness.suite.scope import NeedsInputsError, Scope
+from harness.suite.values import Array, Scalar, resolve
+
+Triple = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class PlannedLaunch:
+    place: Place
+    kernel: str
+    grid: Triple
+    block: Triple
+    shared: int
+    args: tuple[Array | Scalar, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    arrays: dict[str, Array]  # those that the variant uses, with the buffers and views that go with them
+    steps: tuple[PlannedLaunch | Zero, ...]
+    cost: Cost | None
+
+    @property
+    def launches(self) -> list[PlannedLaunch]:
+        return [step for step in self.steps if isinstance(step, PlannedLaunch)]
+
+    @property
+    def buffers(self) -> list[Array]:
+        return [array for array in self.arrays.values() if array.window is None]
+
+    @property
+    def outputs(self) -> list[Array]:
+        """What is held against the reference. A buffer with views is judged through them."""
+        return [array for array in self.arrays.values() if array.role.is_output and not self.views(array)]
+
+    def views(self, buffer: Array) -> list[Array]:
+        return [array for array in self.arrays.values() if array.window and array.window.of == buffer.name]
+
+
+def kernel_names(scope: Scope) -> tuple[str, ...]:
+    steps = scope.cell.variant.steps
+    return tuple(dict.fromkeys(_kernel_name(step, scope) for step in steps if isinstance(step, Launch)))
+
+
+def macros(scope: Scope) -> tuple[str, ...]:
+    """The cell's `defines` as compiler flags. A word that C++ may know as it stands, such as `half`, is left alone."""
+    cell = scope.cell
+    return tuple(
+        f"-D{name}={value if value in dtypes.C_NAMES else _cxx(int(value) if isinstance(value, bool) else value)}"
+        for name, value in cell.params.items()
+        if name in cell.variant.macros
+    )
+
+
+def _cxx(value: object) -> str:
+    if dtype := dtypes.find(value):
+        return dtype.cxx
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _kernel_name(launch: Launch, scope: Scope) -> str:
+    try:
+        return re.sub(r"\{([^{}]*)\}", lambda match: _cxx(scope.value(Expr(match[1], launch.place))), launch.kernel)
+    except NeedsInputsError as error:
+        raise HarnessError(f"{error} Kernels are compiled before inputs runs, so its scalars cannot be used.") from None
+
+
+def make_plan(scope: Scope, extra: Iterable[str] = ()) -> Plan:
+    """`extra` names further arguments that the variant turns out to use: the outputs that a `call` returns."""
+    variant = scope.cell.variant
+    steps = tuple(step if isinstance(step, Zero) else _launch(step, scope) for step in variant.steps)
+    used = [arg.name for step in steps if isinstance(step, PlannedLaunch) for arg in step.args]
+    used += [step.name for step in steps if isinstance(step, Zero)]
+    used += [*(variant.call.required + variant.call.optional if variant.call else ()), *extra]
+    arrays = _arrays(used, scope)
+    cost = None
+    if variant.cost:
+        amounts = {key: scope.number(expr, f"the cost in {key}") for key, expr in variant.cost.items()}
+        wide = any(array.dtype == dtypes.FLOAT64 for array in arrays.values())
+        cost = Cost(amounts.get("bytes"), amounts.get("flops"), wide)
+    plan = Plan(arrays, steps, cost)
+    if variant.call is None and not plan.outputs:
+        raise variant.place.error(
+            f'variant "{variant.name}" uses no output, so nothing could be checked. '
+            "Give an array that it writes (or a view of it) role: out or role: inout."
+        )
+    for function in filter(None, (variant.reference, variant.call)):
+        _check_parameters(function, scope, variant.args)
+    return plan
+
+
+def _check_parameters(function: Function, scope: Scope, args: Iterable[str]) -> None:
+    known = {*scope.names, *args}
+    if scope.cell.variant.inputs is None:  # which may return further names
+        for name in set(function.required) - known:
+            raise function.place.error(
+                f'{function} takes "{name}", which is no argument, axis or let. {suggest(name, known)}'
+            )
+
+
+def _arrays(used: list[str], scope: Scope) -> dict[str, Array]:
+    args = scope.cell.variant.args
+    buffers = {view.of if (view := args[name].view) else name for name in used if name in args}
+    resolved = (resolve(arg, scope) for name, arg in args.items() if (arg.view.of if arg.view else name) in buffers)
+    return {array.name: array for array in resolved if isinstance(array, Array)}
+
+
+def _launch(launch: Launch, scope: Scope) -> PlannedLaunch:
+    def triple(exprs: tuple[Expr, ...], what: str) -> Triple:
+        sizes = scope.integers(exprs, what, least=1)
+        if not 1 <= len(sizes) <= 3:
+            raise launch.place.error(f"{what} has {len(sizes)} dimensions. It takes one, two or three.")
+        x, y, z, *_ = (*sizes, 1, 1)
+        return x, y, z
+
+    return PlannedLaunch(
+        place=launch.place,
+        kernel=_kernel_name(launch, scope),
+        grid=triple(launch.grid, "the grid"),
+        block=triple(launch.block, "the block"),
+        shared=scope.integer(launch.shared, "shared"),
+        args=tuple(_argument(expr, scope) for expr in launch.args),
+    )
+
+
+def _argument(expr: Expr, scope: Scope) -> Array | Scalar:
+    if arg := scope.cell.variant.args.get(expr.text):
+        return resolve(arg, scope)
+    value = scope.value(expr)
+    if not isinstance(value, int | float):
+        raise expr.place.error(f'the argument "{expr.text}" is {value!r}, not a number. Write args as a list: [n, x].')
+    return Scalar(expr.text, None, value)

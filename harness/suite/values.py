@@ -1,0 +1,170 @@
+"""An argument with its expressions evaluated for one cell."""
+
+import ast
+import math
+from dataclasses import dataclass
+
+from harness.dtypes import DType
+from harness.errors import Place, suggest
+from harness.suite.expr import Expr, parse
+from harness.suite.model import Arg, Role
+from harness.suite.scope import Scope
+
+MAX_BYTES = 2**42
+MAX_DIMENSIONS = 8
+_INITS = {"normal": (0.0, 1.0), "uniform": (0.0, 1.0), "randint": None, "zeros": (), "ones": ()}
+
+
+@dataclass(frozen=True)
+class Init:
+    """normal(mean, sd), uniform(low, high), randint(low, high), or constant(value). `high` is excluded."""
+
+    kind: str
+    first: float
+    second: float = 0
+
+
+@dataclass(frozen=True)
+class Window:
+    """Where a view lies in the array `of`, in bytes."""
+
+    of: str
+    offset: int
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Array:
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    role: Role
+    init: Init | None = None
+    window: Window | None = None
+    tolerance: tuple[float, float] | None = None  # rtol, atol
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.dtype.size
+
+    @property
+    def buffer(self) -> str:
+        return self.window.of if self.window else self.name
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """Without a dtype it is a bare expression, which takes the type of the kernel's parameter."""
+
+    name: str
+    dtype: DType | None
+    value: int | float
+
+
+def row_major(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def resolve(arg: Arg, scope: Scope) -> Array | Scalar:
+    dtype = scope.dtype(arg.dtype)
+    if arg.shape is None:
+        return _scalar(arg, dtype, scope)
+    shape = scope.integers(arg.shape, f"the shape of {arg.name}")
+    if (nbytes := math.prod(shape) * dtype.size) > MAX_BYTES or len(shape) > MAX_DIMENSIONS:
+        raise scope.error(
+            arg.place,
+            f'"{arg.name}" has {nbytes} bytes in {len(shape)} dimensions; '
+            f"the limits are {MAX_BYTES} and {MAX_DIMENSIONS}. Make the case smaller.",
+        )
+    tolerance = None
+    if given := arg.tolerance or scope.cell.variant.tolerance:
+        rtol, atol = (scope.number(expr, "the tolerance") if expr else 0.0 for expr in (given.rtol, given.atol))
+        # A tolerance for the whole variant is meant for its floats. Integers have one only if they say so themselves.
+        tolerance = (rtol, atol) if dtype.is_float or arg.tolerance else None
+    init = _init(arg, dtype, scope) if arg.role.is_input else None
+    return Array(arg.name, dtype, shape, arg.role, init, _window(arg, dtype, shape, scope), tolerance)
+
+
+def _scalar(arg: Arg, dtype: DType, scope: Scope) -> Scalar:
+    value = scope.value(arg.value) if arg.value else scope.lookup(arg.name, arg.place)
+    if not isinstance(value, int | float):
+        raise scope.error(arg.place, f'the scalar "{arg.name}" is {value!r}, which is not a number.')
+    if dtype.is_float:
+        return Scalar(arg.name, dtype, float(value))
+    if not float(value).is_integer() or int(value) not in dtype.integers:
+        raise scope.error(
+            arg.place,
+            f'"{arg.name}" is {value}, but {dtype} holds whole numbers from {dtype.integers[0]} to '
+            f"{dtype.integers[-1]}. Give it another dtype.",
+        )
+    return Scalar(arg.name, dtype, int(value))
+
+
+def _init(arg: Arg, dtype: DType, scope: Scope) -> Init:
+    if arg.init is None:
+        return Init("normal", 0, 1) if dtype.is_float else Init("randint", 0, min(100, dtype.integers.stop))
+    text, place = arg.init
+    if text in scope and text not in _INITS:
+        text = str(scope.lookup(text, place))
+    kind, numbers = _parse_init(text, place, scope)
+    if kind in ("zeros", "ones"):
+        return Init("constant", int(kind == "ones"))
+    first, second = numbers
+    if kind == "normal" and second < 0:
+        raise scope.error(place, f"init {text} has a standard deviation of {second}. It must be 0 or more.")
+    if kind != "normal" and second <= first:
+        raise scope.error(place, f"init {text} draws from [{first}, {second}), which is empty. Raise its upper end.")
+    if kind != "randint":
+        if not dtype.is_float:
+            raise place.error(f'"{arg.name}" is {dtype}, so it cannot be drawn from {kind}. Use randint(low, high).')
+        return Init(kind, first, second)
+    held = range(-(2**53), 2**53) if dtype.is_float else dtype.integers
+    if first % 1 or second % 1 or int(first) not in held or int(second) - 1 not in held:
+        raise scope.error(place, f"init {text} needs whole numbers from {held[0]} to {held[-1] + 1} for {dtype}.")
+    return Init(kind, int(first), int(second))
+
+
+def _parse_init(text: str, place: Place, scope: Scope) -> tuple[str, tuple[float, ...]]:
+    kind = text.partition("(")[0].strip()
+    if kind not in _INITS:
+        raise place.error(f'unknown init "{kind}". {suggest(kind, _INITS)}')
+    try:
+        call = parse(text)
+    except SyntaxError:
+        call = None
+    numbers: tuple[float, ...] | None = None
+    if isinstance(call, ast.Call) and call.args and not call.keywords:
+        numbers = tuple(scope.value(Expr(ast.unparse(item), place)) for item in call.args)
+    elif isinstance(call, ast.Name) or (isinstance(call, ast.Call) and not call.keywords):
+        numbers = _INITS[kind]
+    wanted = 0 if _INITS[kind] == () else 2
+    if numbers is None or len(numbers) != wanted or not all(isinstance(item, int | float) for item in numbers):
+        raise place.error(f'init is "{text}". Write normal(mean, sd), uniform(lo, hi), randint(lo, hi), zeros or ones.')
+    return kind, numbers
+
+
+def _window(arg: Arg, dtype: DType, shape: tuple[int, ...], scope: Scope) -> Window | None:
+    if arg.view is None:
+        return None
+    offset = scope.integer(arg.view.offset, "the offset")
+    strides = scope.integers(arg.view.strides, "the stride") if arg.view.strides else row_major(shape, dtype.size)
+    if len(strides) != len(shape):
+        raise arg.place.error(f'"{arg.name}" has {len(shape)} dimensions but {len(strides)} strides. Give one each.')
+    if any(step % dtype.size for step in (offset, *strides)):
+        raise scope.error(
+            arg.place,
+            f'"{arg.name}" has offset {offset} and strides {strides}. They are in bytes, '
+            f"and must be multiples of {dtype.size} for {dtype}.",
+        )
+    parent = resolve(scope.cell.variant.args[arg.view.of], scope)
+    assert isinstance(parent, Array)
+    end = offset + dtype.size + sum((length - 1) * step for length, step in zip(shape, strides, strict=True))
+    if math.prod(shape) and end > parent.nbytes:
+        raise scope.error(
+            arg.place, f'"{arg.name}" ends at byte {end}, but "{parent.name}" has {parent.nbytes}. Make that larger.'
+        )
+    return Window(parent.name, offset, strides)
