@@ -33,6 +33,7 @@ _CLANG = (
     *("-fno-sanitize-thread-func-entry-exit", "-Wno-c++11-narrowing", "-ferror-limit=0"),
     *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-read-before-write"),
 )
+_DEMANGLED = ("--demangle", "--format=sysv")
 _ATTEMPTS = 4
 
 
@@ -87,6 +88,8 @@ class HostCompiler:
                 os.killpg(process.pid, signal.SIGKILL)
             output = process.communicate()[0]
             self._running.discard(process)
+        if process.returncode < 0:  # what it left unfinished says nothing of the source, and must not be cached
+            raise InterruptedError(f"{command[0]} was killed by signal {-process.returncode}")
         return process.returncode, output
 
     def runtime(self) -> Binary:
@@ -105,12 +108,11 @@ class HostCompiler:
             status, log = self._run([*self._command, *link], folder)
             if status:
                 raise self._failure(log, "", sources)
-            symbols = self._run(["nm", "--demangle", "--format=sysv", "unit.so"], folder)[1]
-            mangled = self._run(["nm", "unit.so"], folder)[1]
+            symbols, mangled = (self._run(["nm", *flags, "unit.so"], folder)[1] for flags in (_DEMANGLED, ()))
+            probes = dict(re.findall(r"_Z\d+harness_probe_(\d+)(N\w+)", mangled))
             kernels = {
-                kernel: Kernel(f"harness_entry_{index}", signature.decode(probe))
+                kernel: Kernel(f"harness_entry_{index}", signature.decode(probes[str(index)]))
                 for index, kernel in enumerate(unit.kernels)
-                for probe in re.findall(rf"_Z\d+harness_probe_{index}N\w+", mangled)[:1]
             }
             return Binary((folder / "unit.so").read_bytes(), kernels, _shared_variables(symbols))
 

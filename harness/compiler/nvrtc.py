@@ -115,6 +115,8 @@ def _failure(log: str, unit: Unit, sources: Sources, cc: int) -> CellError:
     if errors and not own:
         code = "\n".join([sources.text, *sources.headers.values()])
         defined = set(re.findall(r"__global__[^;{]*?\b(?!__launch_bounds__)(\w+)\s*\(", code))
+        if re.search(r"#\s*define.*__global__", code):  # a macro makes kernels, so any word may name one
+            defined = set(re.findall(r"\((\w+)[,)]", code)) | defined
         missing = [name for name in unit.kernels if re.split(r"\W+", name.partition("<")[0].strip())[-1] not in defined]
         remedy = suggest(missing[0], defined) if missing else "Check its namespace, template arguments and any #if."
         cause = errors[0].split("\n")[0].partition("error")[2].lstrip(": ")

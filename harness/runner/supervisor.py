@@ -42,7 +42,6 @@ class Worker:
                 [
                     *wrapper,
                     sys.executable,
-                    "-B",
                     "-u",
                     "-c",
                     _BOOT,

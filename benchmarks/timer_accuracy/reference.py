@@ -1,0 +1,2 @@
+def spun(nanoseconds: int) -> list[int]:
+    return [nanoseconds]

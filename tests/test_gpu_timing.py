@@ -1,0 +1,126 @@
+"""Timing on a real GPU. These need the GPU to themselves; the accuracy itself is in benchmarks/timer_accuracy."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from support import ENVIRONMENT, ROOT, TIMED_SUITE, commit, run, write_suite
+
+pytestmark = pytest.mark.gpu
+
+KERNELS = """\
+__device__ int launches;
+extern "C" __global__ void twice(int n, const float* x, float* y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = 2 * x[i];
+}
+extern "C" __global__ void count() { ++launches; }
+extern "C" __global__ void tires(int n, const float* x, float* y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = launches < 15 ? 2 * x[i] : 0;
+}
+extern "C" __global__ void dies_late(int n, const float* x, float* y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (launches > 15) __trap();
+    if (i < n) y[i] = 2 * x[i];
+}
+// Traps unless it is given fresh data.
+extern "C" __global__ void in_place(int n, float* x) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n && fabsf(x[i] *= 2) > 20) __trap();
+}
+"""
+CALLS = """\
+import torch
+
+
+def twice(x):
+    return 2 * x
+
+
+def waits(x):
+    return x * (2 + 0 * x[0].item())
+"""
+VARIANTS = """\
+  five_launches: {launch: [*launch, *launch, *launch, *launch, *launch]}
+  tires: {launch: [&count {kernel: count, grid: 1, block: 1, args: []}, {<<: *launch, kernel: tires}]}
+  dies_late: {launch: [*count, {<<: *launch, kernel: dies_late}]}
+  in_place:
+    args: {x: {role: inout}}
+    launch: {<<: *launch, kernel: in_place, args: [n, x]}
+"""
+
+
+def timed(finished, variant):
+    return next(cell for cell in finished.of(variant) if cell["bench"])
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    return run(write_suite(tmp_path_factory.mktemp("mixed"), TIMED_SUITE + VARIANTS, KERNELS), device="cuda")
+
+
+def test_only_bench_cells_are_timed_and_they_keep_their_samples(mixed):
+    assert [cell["time"] is not None for cell in mixed.of("plain")] == [False, False, True]
+    time = timed(mixed, "plain")["time"]
+    assert (time["method"], time["l2"], time["disturbances"]) == ("cupti", "cold", [])
+    assert len(time["samples"]) == time["count"] >= 20
+    assert 0 < time["low"] <= time["median"] <= time["high"]
+
+
+def test_a_sample_spans_all_its_launches(mixed):
+    assert timed(mixed, "five_launches")["time"]["median"] > 3 * timed(mixed, "plain")["time"]["median"]
+
+
+def test_a_kernel_that_goes_wrong_while_it_is_timed_is_unstable_and_has_no_time(mixed):
+    assert (timed(mixed, "tires")["reason"], timed(mixed, "tires")["time"]) == ("unstable", None)
+
+
+def test_a_crash_while_timing_is_blamed_on_its_own_cell(mixed):
+    assert {cell["variant"] for cell in mixed.cells if cell["reason"] == "crash"} == {"dies_late"}
+
+
+def test_in_place_arguments_are_restored_for_every_sample(mixed):
+    assert timed(mixed, "in_place")["time"]["count"] >= 20
+
+
+def test_a_call_is_timed_and_one_that_waits_for_the_gpu_is_marked(tmp_path):
+    calls = '  call: {call: "reference.py:twice"}\n  waits: {call: "reference.py:waits"}\n'
+    finished = run(write_suite(tmp_path, TIMED_SUITE + calls, reference=CALLS), device="cuda")
+    assert timed(finished, "call")["time"]["disturbances"] == []
+    assert "the host's gaps between launches are included" in timed(finished, "waits")["time"]["disturbances"]
+
+
+def test_each_method_is_a_series_of_its_own_and_a_dirty_tree_is_not_filed(tmp_path):
+    suite = write_suite(tmp_path, TIMED_SUITE)
+    head = commit(tmp_path)
+    for flags in ([], ["--timer", "events"], ["--l2", "warm"]):
+        assert "Recorded 1 timing" in run(suite, *flags, device="cuda", record=True, cwd=tmp_path).output
+    names = set(json.loads((tmp_path / "results" / "benchmarks.json").read_text()))
+    assert names == {"version", "suite.cupti_cold", "suite.events_cold", "suite.cupti_warm"}
+    assert len(list((tmp_path / "results").glob(f"NVIDIA*/{head[:8]}-harness.json"))) == 1
+    (tmp_path / "kernel.cu").write_text(KERNELS)
+    assert "Not recorded" in run(suite, device="cuda", record=True, cwd=tmp_path).output
+    assert len(list((tmp_path / "results" / "runs").glob("*/*.jsonl"))) == 3
+
+
+def test_without_cupti_events_are_used_and_announced(tmp_path):
+    breaks_cupti = "import harness.device.cuda.cupti as c\nc.toolkit.loaded_library = lambda stem: 'absent.so'\n"
+    suite = write_suite(tmp_path, TIMED_SUITE, reference=breaks_cupti + "def twice(x):\n    return 2 * x\n")
+    finished = run(suite, device="cuda")
+    assert timed(finished, "plain")["time"]["method"] == "events"
+    assert "CUPTI cannot be used" in finished.output
+
+
+def test_another_process_on_the_gpu_is_noticed(tmp_path):
+    load = "import cupy, time\nx = cupy.ones(2**28, 'f')\nx *= 1\nprint(flush=True)\nend = time.time() + 30\n"
+    load += "while time.time() < end:\n    for _ in range(50): x *= 1\n    cupy.cuda.Device().synchronize()\n"
+    with subprocess.Popen([sys.executable, "-c", load], stdout=subprocess.PIPE, cwd=ROOT, env=ENVIRONMENT) as other:
+        try:
+            other.stdout.readline()
+            finished = run(write_suite(tmp_path, TIMED_SUITE), device="cuda")
+        finally:
+            other.kill()
+    assert finished.code == 0
+    assert "another process used the GPU" in timed(finished, "plain")["time"]["disturbances"]

@@ -1,0 +1,100 @@
+"""Every kind of right and wrong kernel gets its result, on the CPU and on a GPU."""
+
+import re
+
+import pytest
+import yaml
+from support import TESTS, run_once
+
+VARIANTS = [
+    (path.stem, name)
+    for path in sorted((TESTS / "kinds").glob("*.yaml"))
+    for name in yaml.safe_load(path.read_text())["variants"]
+]
+BEYOND_THE_CPU = {"passed__inline_ptx": "inline PTX", "passed__tensor_cores": "tensor cores", "passed__with_cub": "CUB"}
+# What a GPU may make of a fault that the CPU names exactly. docs/cpu.md explains each.
+A_RACE = {"passed", "mismatch", "unstable", "unwritten"}
+HIDDEN_BY_A_GPU = {
+    "out_of_bounds__vector_read_without_tail": {"passed"},
+    "out_of_bounds__shared_overrun": {"passed"},
+    "out_of_bounds__dynamic_shared_overrun": {"passed"},
+    "mismatch__trusts_shared": A_RACE,
+    "race__write_after_read": A_RACE,
+    "race__broadcast_without_barrier": A_RACE,
+    "race__divergent_barrier": A_RACE,
+    "race__adds_without_atomic": A_RACE,
+}
+
+
+def finished(suite, device):
+    return run_once(TESTS / "kinds" / f"{suite}.yaml", device)
+
+
+@pytest.mark.parametrize(("suite", "variant"), VARIANTS)
+def test_every_cell_gets_the_result_in_its_name(suite, variant, device):
+    wanted = {variant.partition("__")[0]}
+    if device == "cpu" and variant in BEYOND_THE_CPU:
+        wanted = {"unsupported"}
+    if device == "cuda":
+        wanted |= HIDDEN_BY_A_GPU.get(variant, set())
+    cells = finished(suite, device).of(variant)
+    assert cells
+    for cell in cells:
+        assert (cell["reason"] or cell["outcome"]) in wanted, (cell["case"], cell["message"])
+
+
+@pytest.mark.parametrize(("variant", "construct"), BEYOND_THE_CPU.items())
+def test_what_the_cpu_cannot_execute_is_named(variant, construct):
+    cell = finished("semantics", "cpu").of(variant)[0]
+    assert cell["outcome"] == "skipped"
+    assert construct in cell["message"]
+
+
+@pytest.mark.parametrize(
+    ("suite", "variant", "words"),
+    [
+        ("faults", "out_of_bounds__reads_before_start", "before the start of x"),
+        ("faults", "out_of_bounds__uses_what_lies_past_the_end", "past the end of x"),
+        ("faults", "out_of_bounds__writes_before_start", "before the start of y"),
+        ("faults", "out_of_bounds__vector_write_without_tail", "past the end of y"),
+        ("faults", "out_of_bounds__writes_far_away", "past the end of y"),
+        ("faults", "unwritten__skips_tail", "41 of 1001 elements, all at the end (y[960:1001])"),
+        ("faults", "unwritten__trusts_scratch", "before writing it"),
+        ("faults", "mismatch__every_32nd", "every 32nd element"),
+        ("faults", "input_modified__flips_one_input_bit", "x[1000]"),
+        ("faults", "crash__asserts", "position() != 5"),
+        ("faults", "timeout__hangs", "0.5 s"),
+        ("faults", "signature__takes_long", "parameter 1 of takes_long is int64"),
+        ("faults", "signature__too_few", "takes 3 arguments"),
+        ("faults", "compile_error__misspelt_kernel", 'Did you mean "right"?'),
+        ("semantics", "unsupported__too_many_threads", "allows 1024"),
+        ("semantics", "unsupported__too_much_shared", "bytes of shared memory"),
+        ("packed", "mismatch__one_column", "all in one column (values[:, 2])"),
+        ("packed", "input_modified__padding", "under no view"),
+        ("packed", "input_modified__input_view", "The input factor"),
+        ("calls", "crash__raises", "calls.py:36: raises raised ValueError: not today"),
+    ],
+)
+def test_the_message_says_what_is_wrong(suite, variant, words, device):
+    assert words in finished(suite, device).of(variant)[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("variant", "code"),
+    [
+        ("out_of_bounds__reads_before_start", "x[position() - 1]"),
+        ("out_of_bounds__vector_read_without_tail", "*(const float4*)(x + i)"),
+        ("out_of_bounds__shared_overrun", "tile[threadIdx.x + 1]"),
+        ("misaligned__misaligned_pair", "(const float2*)"),
+        ("race__divergent_barrier", "if (threadIdx.x < 32) __syncthreads()"),
+        ("race__adds_without_atomic", "y[i] +="),
+    ],
+)
+def test_the_cpu_gives_the_source_line(variant, code):
+    line = int(re.search(r"faults\.cu:(\d+)", finished("faults", "cpu").of(variant)[0]["message"])[1])
+    assert code in (TESTS / "kinds" / "faults.cu").read_text().splitlines()[line - 1]
+
+
+def test_a_return_before_a_barrier_is_allowed_but_mentioned():
+    warnings = finished("semantics", "cpu").json["warnings"]
+    assert sum("have returned" in warning for warning in warnings) == 1
