@@ -35,11 +35,9 @@ def wrong_output(device: Device, output: Output, comparison: Comparison, tally: 
         f"{float(value):.{digits}g}" if array.dtype.is_float else int(value) for value in (got[worst], expected[worst])
     ]
     allowance = f" (allowed error {found.allowed[worst]:.2g})" if found.allowed[worst] else ""
-    return CellError(
-        Reason.MISMATCH,
-        f"{array.name} differs in {describe(array.name, found.wrong.reshape(array.shape))}.\n"
-        f"{element(array.name, worst, array.shape)} = {values[0]}, expected {values[1]}{allowance}.{_hint(output, tally)}",
-    )
+    example = f"{element(array.name, worst, array.shape)} = {values[0]}, expected {values[1]}{allowance}"
+    where = describe(array.name, found.wrong.reshape(array.shape))
+    return CellError(Reason.MISMATCH, f"{array.name} differs in {where}.\n{example}.{_hint(output, tally)}")
 
 
 def _hint(output: Output, tally: Tally) -> str:

@@ -32,7 +32,7 @@ def to_numpy(values: Any) -> NDArray[Any]:
 
 
 def downloaded(device: Device, address: int, array: Array) -> NDArray[Any]:
-    return device.download(address, array.nbytes).view(array.dtype.numpy).reshape(array.shape)
+    return np.ndarray(array.shape, array.dtype.numpy, device.download(address, array.nbytes))
 
 
 class NumPy:

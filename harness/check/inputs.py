@@ -15,7 +15,7 @@ from harness.errors import suggest
 from harness.results import Value
 from harness.suite.model import Function
 from harness.suite.scope import Scope
-from harness.suite.values import Array, row_major
+from harness.suite.values import Array, Scalar, row_major
 
 _FILLER = 0xC5
 
@@ -33,6 +33,12 @@ def same_layout(shape: Sequence[int], declared: Sequence[int]) -> bool:
 def data_key(array: Array, views: Sequence[Array] = ()) -> object:
     """Arrays with equal keys hold equal data, within one set of inputs."""
     return array.name, array.dtype, array.shape, array.init, tuple((data_key(view), view.window) for view in views)
+
+
+def as_passed(scalar: Scalar) -> int | float:
+    """The value that a kernel gets: a float is rounded to its type."""
+    dtype = scalar.dtype
+    return float(narrowed(np.array(scalar.value), dtype)) if dtype and dtype.is_float else scalar.value
 
 
 def packed(address: int, array: Array) -> Strided:

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from harness.check.frameworks import Framework, NumPy, Torch
-from harness.check.inputs import Inputs, data_key, same_layout
+from harness.check.inputs import Inputs, as_passed, data_key, same_layout
 from harness.check.usercode import UserCode, misbehaved
-from harness.device.elements import narrowed
 from harness.device.protocol import Block, Device
 from harness.errors import suggest
 from harness.results import Reason
@@ -115,7 +114,7 @@ class Reference:
         elif isinstance(value, np.ndarray):
             (self.floats if value.dtype.kind == "f" else self._arrays)[name] = self.framework.converted(value)
         elif isinstance(value, Scalar) and value.dtype and value.dtype.is_float:
-            self.floats[name] = float(narrowed(np.array(value.value), value.dtype))  # as the kernel gets it
+            self.floats[name] = as_passed(value)
         else:
             self._fixed[name] = value.value if isinstance(value, Scalar) else value
 

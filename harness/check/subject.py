@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from harness import dtypes
-from harness.check.inputs import same_layout
+from harness.check.inputs import as_passed, same_layout
 from harness.check.usercode import UserCode, blame
 from harness.check.workspace import Staged
 from harness.compiler.binary import Binary
@@ -89,10 +89,8 @@ class _Call:
         for name in self._function.required + self._function.optional:
             if name in tensors:
                 arguments[name] = sys.modules["cupy"].from_dlpack(tensors[name]) if for_cupy else tensors[name]
-            elif name in scope.cell.variant.args and isinstance(
-                scalar := resolve(scope.cell.variant.args[name], scope), Scalar
-            ):
-                arguments[name] = np.frombuffer(_packed(scalar), scalar.dtype and scalar.dtype.numpy)[0].item()
+            elif (arg := scope.cell.variant.args.get(name)) and isinstance(scalar := resolve(arg, scope), Scalar):
+                arguments[name] = as_passed(scalar)
             elif name in scope or name in self._function.required:
                 arguments[name] = scope.lookup(name, self._function.place)
 

@@ -84,7 +84,8 @@ class Session:
 
     def time(self, tasks: tuple[Task, ...]) -> Timed:
         timer, warnings = self._ready_timer()
-        checkers = [self._checkers.pop(task.number, None) or self._checker(task) for task in tasks]
+        checkers = [self._checkers.get(task.number) or self._checker(task) for task in tasks]
+        self._checkers.clear()
         stages = [self._bench.workspace.stage(each.problem(0).instance, Layout(), 0, apart=True) for each in checkers]
         jobs = [_job(checker, staged) for checker, staged in zip(checkers, stages, strict=True)]
         # A batch launches a cell several times. If several slow ones overrun together, each is then timed alone.
@@ -97,7 +98,7 @@ class Session:
             raise CellError(Reason.HARNESS_ERROR, f"The timer ({timer.method}) saw no GPU work in a sample.") from None
         self._watchdog.harness()
         results = tuple(_confirmed(checker, timing) for checker, timing in zip(checkers, timings, strict=True))
-        versions = {
+        versions: dict[str, str] = {
             name: str(sys.modules[name].__version__) for name in ("cupy", "torch", "triton") if name in sys.modules
         }
         return Timed(results, warnings, versions)

@@ -34,7 +34,7 @@ def gate_matrix(dtype: torch.dtype, device: torch.device) -> Tensor:
 
 def forward(x: Tensor, a: Tensor, b: Tensor, w: Tensor) -> Tensor:
     A, B = x.index_select(0, a), x.index_select(0, b)
-    c0, cA, cB, cAB = (w @ gate_matrix(w.dtype, w.device)).split(1, dim=1)
+    c0, cA, cB, cAB = (w @ gate_matrix(w.dtype, w.device)).chunk(4, dim=1)
     return torch.addcmul(torch.addcmul(c0, cA, A), torch.addcmul(cB, cAB, A), B)
 
 
@@ -48,7 +48,7 @@ def grad_w(x: Tensor, a: Tensor, b: Tensor, w: Tensor, grad_y: Tensor) -> Tensor
 
 def torch_grad_x(x: Tensor, a: Tensor, b: Tensor, w: Tensor, grad_y: Tensor, grad_x: Tensor) -> None:
     """Written out, so that it does not pay for a forward pass."""
-    _, cA, cB, cAB = (w @ gate_matrix(w.dtype, w.device)).split(1, dim=1)
+    _, cA, cB, cAB = (w @ gate_matrix(w.dtype, w.device)).chunk(4, dim=1)
     grad_x.zero_()
     grad_x.index_add_(0, a, torch.addcmul(cA, cAB, x.index_select(0, b)).mul_(grad_y))
     grad_x.index_add_(0, b, torch.addcmul(cB, cAB, x.index_select(0, a)).mul_(grad_y))

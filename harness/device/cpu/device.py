@@ -25,7 +25,7 @@ _NO_RESERVE = 0x4000
 
 
 def _bytes(address: int, size: int) -> Bytes:
-    return np.frombuffer((ctypes.c_ubyte * size).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_ubyte * size).from_address(address)), np.uint8)
 
 
 class CpuDevice:
