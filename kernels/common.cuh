@@ -14,3 +14,5 @@ __device__ __forceinline__ T lane_sum(T value) {
     for (int step = LANES / 2; step > 0; step /= 2) value += __shfl_xor_sync(~0u, value, step);
     return value;
 }
+
+__device__ __forceinline__ int ceil_div(int a, int b) { return (a + b - 1) / b; }

@@ -46,8 +46,8 @@ variants:
   forward_folded:
     <<: *forward
     source: ../kernels/logic_gates/folded.cu
-    params: {packs: 1024}               # for each block
-    sweep: {packs: [256, 512, 2048]}
+    params: {packs: 512}                # for each block
+    sweep: {packs: [256, 1024, 2048]}
     let: {G: "max(1, min(256, packs // P))"}
     launch: {kernel: "forward<{V}>", grid: "cdiv(N, G)", block: 256, args: [N, P, G, x, a, b, w, y]}
   forward_torch:

@@ -28,7 +28,8 @@ def _audit(device: Device, problem: Problem, output: Output) -> Audit:
         [Comparison(block.address, array.count, array.dtype, expectation.values, bound) for block in lazy.values()]
     )
     what, tally = min(zip(lazy, tallies, strict=True), key=lambda pair: pair[1].wrong > 0)
-    return Audit(array.name, what, not tally.wrong, tally.error == 0, _too_many_terms(output))
+    narrow = expectation.reference.narrow_dtype(array) if output.arithmetic else None
+    return Audit(array.name, what, not tally.wrong, tally.error == 0, narrow, _too_many_terms(output))
 
 
 def _too_many_terms(output: Output) -> float | None:

@@ -47,7 +47,7 @@ def _hint(output: Output, tally: Tally) -> str:
     if expectation.sensitivity and expectation.sensitivity.trouble:
         trouble = expectation.sensitivity.trouble
         return f"\nThe bound could not be derived in full, because on slightly changed inputs: {trouble}"
-    if (returned := expectation.reference.returned_dtype(array)) in ("float32", "float16", "bfloat16"):
+    if returned := expectation.reference.narrow_dtype(array):
         return f"\nThe reference returned {returned}. It should compute in float64, as its arguments are."
     if tally.error < 0.01 * tally.magnitude and not output.arithmetic.operands:
         return "\nIf the variant is meant to be less precise inside, say so with precision: or tolerance:."

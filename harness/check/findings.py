@@ -13,6 +13,7 @@ class Audit:
     lazy: str  # what a kernel that does nothing useful would leave
     lazy_passes: bool
     lazy_is_exact: bool  # then the inputs are at fault, and not the tolerance
+    reference_dtype: str | None  # if the reference returned less than float64
     terms: float | None  # in one element, if so many that a dropped one would pass
 
 

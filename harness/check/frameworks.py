@@ -15,13 +15,13 @@ class Framework(Protocol):
     def held(self, block: Block, array: Array) -> Any:
         """The array in its own type. It may share the block's memory, and must not be changed."""
 
-    def converted(self, values: Any, dtype: str | None = None) -> Any:
-        """A contiguous copy, of whatever array-like thing it is given."""
+    def converted(self, values: Any, dtype: str | None = None, *, copy: bool = True) -> Any:
+        """As an array of this framework, from whatever array-like thing it is given."""
 
     def block(self, values: Any) -> Block: ...
 
-    def uniform(self, shape: tuple[int, ...]) -> Any:
-        """float64 in [0, 1), from a generator that starts the same in every instance."""
+    def uniform(self, shape: tuple[int, ...], seed: int) -> Any:
+        """float64 in [0, 1)."""
 
 
 def to_numpy(values: Any) -> NDArray[Any]:
@@ -40,19 +40,18 @@ class NumPy:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._random = np.random.Generator(np.random.SFC64(0))
 
     def held(self, block: Block, array: Array) -> Any:
         return downloaded(self._device, block.address, array)
 
-    def converted(self, values: Any, dtype: str | None = None) -> Any:
-        return np.array(to_numpy(values), dtype=dtype, order="C")
+    def converted(self, values: Any, dtype: str | None = None, *, copy: bool = True) -> Any:
+        return (np.array if copy else np.asarray)(to_numpy(values), dtype=dtype, order="C")
 
     def block(self, values: Any) -> Block:
         return self._device.upload(values)
 
-    def uniform(self, shape: tuple[int, ...]) -> Any:
-        return self._random.random(shape)
+    def uniform(self, shape: tuple[int, ...], seed: int) -> Any:
+        return np.random.Generator(np.random.SFC64(seed)).random(shape)
 
 
 class Torch:
@@ -66,7 +65,7 @@ class Torch:
         empty = device.tensor(0, 0)
         self._shares_memory = empty is not None
         self._where = empty.device if self._shares_memory else "cpu"
-        self._random = torch.Generator(self._where).manual_seed(0)
+        self._random = torch.Generator(self._where)
 
     def held(self, block: Block, array: Array) -> Any:
         if self._shares_memory:
@@ -75,10 +74,10 @@ class Torch:
             raw = self.xp.from_numpy(self._device.download(block.address, array.nbytes))
         return raw.view(getattr(self.xp, array.dtype.name)).reshape(array.shape)
 
-    def converted(self, values: Any, dtype: str | None = None) -> Any:
+    def converted(self, values: Any, dtype: str | None = None, *, copy: bool = True) -> Any:
         tensor = values.detach() if self.xp.is_tensor(values) else self.xp.from_numpy(np.array(to_numpy(values)))
         wanted = getattr(self.xp, dtype) if dtype else tensor.dtype
-        return tensor.to(self._where, wanted, copy=True, memory_format=self.xp.contiguous_format)
+        return tensor.to(self._where, wanted, copy=copy, memory_format=self.xp.contiguous_format)
 
     def block(self, values: Any) -> Block:
         values = values.contiguous()
@@ -86,5 +85,5 @@ class Torch:
             return Block(values.data_ptr(), values.numel() * values.element_size(), values)
         return self._device.upload(values.numpy())
 
-    def uniform(self, shape: tuple[int, ...]) -> Any:
-        return self.xp.rand(shape, generator=self._random, dtype=self.xp.float64, device=self._where)
+    def uniform(self, shape: tuple[int, ...], seed: int) -> Any:
+        return self.xp.rand(shape, generator=self._random.manual_seed(seed), dtype=self.xp.float64, device=self._where)

@@ -18,6 +18,7 @@ from harness.suite.scope import Scope
 from harness.suite.values import Array, Scalar, row_major
 
 _FILLER = 0xC5
+_SHARED_FROM = 2**26  # bytes. A view this large is taken not to overlap another, which saves a copy of it
 
 
 def _number(*parts: object) -> int:
@@ -103,6 +104,8 @@ class Inputs:
 
     def through(self, view: Array, buffer: Array, views: Sequence[Array]) -> Block:
         """A view's data as it lies in its buffer, which other views or the inputs function may have had a say in."""
+        if buffer.name not in self.arrays and view.nbytes > _SHARED_FROM:
+            return self.data(view)
         block = self._device.allocate(view.nbytes)
         source = within(self.data(buffer, views).address, view)
         self._device.copy_strided(packed(block.address, view), source, view.shape, view.dtype.size)

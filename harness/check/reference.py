@@ -17,7 +17,7 @@ from harness.results import Reason
 from harness.suite.scope import Scope
 from harness.suite.values import Array, Scalar, resolve
 
-# Changes one floating-point argument, given by name and in float64, before the reference sees it.
+# Changes one floating-point argument, given by name and as a float64 copy, before the reference sees it.
 Change = Callable[[str, Any], Any]
 
 
@@ -167,8 +167,7 @@ class Reference:
         try:
             if value is None or "complex" in str(getattr(value, "dtype", "")):
                 raise TypeError
-            is_ready = type(value).__module__ == "numpy" and value.dtype == wanted and self.framework.xp is np
-            values = value if is_ready and value.ndim else self.framework.converted(value, wanted)
+            values = self.framework.converted(value, wanted, copy=False)
         except (TypeError, ValueError, OverflowError):
             raise misbehaved(
                 self.function, f'returned {type(value).__name__} for "{array.name}". Return an array of real numbers.'
@@ -184,6 +183,8 @@ class Reference:
             )
         return values.reshape(array.shape)
 
-    def returned_dtype(self, array: Array) -> str:
+    def narrow_dtype(self, array: Array) -> str | None:
+        """The type of the returned array, if that is a float with fewer digits than float64."""
         value = self._returned[array.name] if isinstance(self._returned, Mapping) else self._returned
-        return str(getattr(value, "dtype", "float64")).removeprefix("torch.")
+        name = str(getattr(value, "dtype", "")).removeprefix("torch.")
+        return name if name in ("float32", "float16", "bfloat16") else None

@@ -6,12 +6,14 @@ the reasoning. Probes cost reference calls, so they are made in stages, and only
 """
 
 import contextlib
+import itertools
 import math
 import random
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
-from harness.check.reference import Change, Reference
+from harness.check.reference import Reference
 from harness.results import CellError, Reason
 from harness.suite.values import Array
 
@@ -30,20 +32,29 @@ _MOST_TRIALS = 16
 class Sensitivity:
     def __init__(self, reference: Reference, array: Array) -> None:
         self._reference, self._array = reference, array
-        self._xp = xp = reference.framework.xp
-        self._random = random.Random(0)
+        self._xp = reference.framework.xp
+        self._seeds = itertools.count(len(reference.floats))  # the first ones are the shifts'
         self._shifts: dict[str, Any] = {}
         self._centre: Any = None
         self._squares: Any = 0.0
         self._probes = 0
-        self.size = xp.abs(self._finite(reference.expected(array)[0]))
-        self.spread: Any = 0.0 * self.size
+        self.spread: Any = self._xp.zeros_like(reference.expected(array)[0])
         self.fan_in: float | None = None
         self.mass: Any = None
         self.noise: Any = None  # the error of the reference itself when it runs in float32
         self.stage = 0
         self.trouble: str | None = None
-        self._stages: list[Callable[[], None]] = [self._glance, self._survey, self._settle, self._weigh]
+        self._stages: list[Callable[[], None]] = [
+            partial(self._probe_spread, 2, trust=0.5),
+            partial(self._probe_spread, 6, trust=0.75),
+            self._count_fan_in,
+            partial(self._probe_spread, 24, trust=1.0),
+            self._weigh,
+        ]
+
+    @property
+    def size(self) -> Any:
+        return self._xp.abs(self._finite(self._reference.expected(self._array)[0]))
 
     @property
     def is_complete(self) -> bool:
@@ -57,64 +68,64 @@ class Sensitivity:
             if error.reason is not Reason.REFERENCE_ERROR:
                 raise
             self.trouble, self.stage = error.message, len(self._stages)
+        finally:
+            self._centre = None
+            self._shifts.clear()
 
-    def _glance(self) -> None:
-        self._probe_spread(2, trust=0.5)
-
-    def _survey(self) -> None:
-        self._probe_spread(6, trust=0.75)
-        arrays = {name: values for name, values in self._reference.floats.items() if not isinstance(values, float)}
-        self.fan_in = 1.0
-        for name, values in arrays.items():
-            if (count := math.prod(values.shape)) > self.fan_in:
-                self.fan_in = max(self.fan_in, self._count_terms(name, count))
-
-    def _settle(self) -> None:
-        self._probe_spread(24, trust=1.0)
+    def _count_fan_in(self) -> None:
+        counts = {name: math.prod(getattr(values, "shape", ())) for name, values in self._reference.floats.items()}
+        fan_in = 1.0
+        for name, count in counts.items():
+            if count > fan_in:
+                fan_in = max(fan_in, self._count_terms(name, count))
+        self.fan_in = fan_in
 
     def _weigh(self) -> None:
         """A sum of Cauchy variables is Cauchy, with the sum of their scales: the mean of log |response| gives that."""
-        xp, logs = self._xp, 0.0
+        xp, logs, floor = self._xp, 0.0, _HEAVY_STEP / 64 * self.spread + 1e-300
         for _ in range(_MASS_PROBES):
             response = self._response(lambda unit: _HEAVY_STEP * _tan(xp, math.pi * (1 - 2.0**-30) * (unit - 0.5)))
-            logs = logs + xp.log(xp.abs(response) / _HEAVY_STEP + self.spread / 64 + 1e-300)
-        self.mass = xp.exp(logs / _MASS_PROBES)
-        self._shifts.clear()
+            logs = logs + xp.log(xp.abs(response) + floor)
+        self.mass = xp.exp(logs / _MASS_PROBES) / _HEAVY_STEP
         with contextlib.suppress(CellError):  # a reference need not work in float32
-            errors = [self._single_precision_error(probe > 0) for probe in range(_NOISE_PROBES)]
-            self.noise = xp.amax(xp.stack(errors), 0)
+            self.noise = reduce(xp.maximum, (self._single_precision_error(probe > 0) for probe in range(_NOISE_PROBES)))
 
     def _finite(self, values: Any) -> Any:
         return self._xp.nan_to_num(values, nan=0.0, posinf=0.0, neginf=0.0)
 
-    def _unit(self, like: Any) -> Any:
-        return (
-            self._random.random() if isinstance(like, float) else self._reference.framework.uniform(tuple(like.shape))
-        )
+    def _unit(self, like: Any, seed: int | None = None) -> Any:
+        seed = next(self._seeds) if seed is None else seed
+        if isinstance(like, float):
+            return random.Random(seed).random()
+        return self._reference.framework.uniform(tuple(like.shape), seed)
 
     def _shifted(self, name: str, values: Any) -> Any:
         if name not in self._shifts:
-            self._shifts[name] = values * (1 + _SHIFT * (2 * self._unit(values) - 1))
-        return self._shifts[name]
+            self._shifts[name] = 1 - _SHIFT + 2 * _SHIFT * self._unit(values, list(self._reference.floats).index(name))
+        values *= self._shifts[name]
+        return values
 
     def _response(self, relative: Callable[[Any], Any], only: str | None = None) -> Any:
         """The output's change when each input changes by `relative` of a uniform random number."""
         if self._centre is None:
-            self._centre = self._reference.again(self._array, lambda name, values: 1.0 * self._shifted(name, values))
+            self._centre = self._reference.again(self._array, self._shifted)
 
         def change(name: str, values: Any) -> Any:
-            return self._shifted(name, values) * (1 + relative(self._unit(values)) if only in (None, name) else 1.0)
+            values = self._shifted(name, values)
+            if only in (None, name):
+                values += values * relative(self._unit(values))
+            return values
 
         return self._finite(self._reference.again(self._array, change) - self._centre)
 
     def _probe_spread(self, probes: int, trust: float) -> None:
         """The estimate never falls, so a cell that passed at one stage would pass at every later one."""
-        xp = self._xp
+        xp, width = self._xp, math.sqrt(12) * _STEP
         for _ in range(probes):
-            response = self._response(lambda unit: _STEP * math.sqrt(12) * (unit - 0.5)) / _STEP
+            response = self._response(lambda unit: width * (unit - 0.5))
             self._squares = xp.hypot(self._squares, response) if self._probes else xp.abs(response)
             self._probes += 1
-        self.spread = xp.maximum(self.spread, trust / math.sqrt(self._probes) * self._squares)
+        self.spread = xp.maximum(self.spread, trust / _STEP / math.sqrt(self._probes) * self._squares)
 
     def _count_terms(self, name: str, count: int) -> float:
         """With a share p of the input nudged, an element of L terms stays put with probability (1 - p)^L."""
@@ -146,8 +157,7 @@ class Sensitivity:
                 rounded[name] = framework.converted(values * (1 + elsewhere * _NUDGE * self._unit(values)), "float32")
             return framework.converted(rounded[name], "float64")
 
-        change: Change = in_float32
-        narrow, wide = (self._reference.again(self._array, change, dtype) for dtype in ("float32", "float64"))
+        narrow, wide = (self._reference.again(self._array, in_float32, dtype) for dtype in ("float32", "float64"))
         return self._xp.abs(self._finite(narrow - wide))
 
 

@@ -29,6 +29,7 @@ class NothingMeasuredError(Exception):
 
 @dataclass
 class _Series:
+    overhead: float = 0.0
     samples: list[float] = field(default_factory=list)
     counts: set[int] = field(default_factory=set)
     disturbances: set[str] = field(default_factory=set)
@@ -40,6 +41,8 @@ class _Series:
             return True
         if count < USUAL:
             return False
+        if sum(self.samples) + count * self.overhead > BUDGET_SECONDS:
+            return True
         low, high = median_interval(sorted(self.samples))
         return (high - low) / 2 <= max(PRECISION * median(self.samples), 1.001 * RESOLUTION)
 
@@ -96,7 +99,7 @@ def measure(
 ) -> list[Timing]:
     sampler = _Sampler(timer, before_batch, pause)
     round_seconds, settled = sampler.warm_up(jobs)
-    series = {job: _Series(disturbances=set() if settled else {UNSTEADY}) for job in jobs}
+    series = {job: _Series(job.overhead, disturbances=set() if settled else {UNSTEADY}) for job in jobs}
     while unfinished := {job: each for job, each in series.items() if not each.done}:
         if all(each.samples for each in unfinished.values()):
             round_seconds = sum(median(each.samples) for each in unfinished.values())

@@ -23,6 +23,7 @@ class Job:
     launch: Callable[[], None]
     restores: tuple[tuple[int, int, int], ...]  # target, source and size of each in-place argument
     launches: int | None  # not known for a call
+    overhead: float = 0.0  # about how many seconds the restoring takes
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from harness.check.usercode import UserCode, Watchdog
 from harness.check.workspace import Layout, Staged, Workspace
 from harness.compiler.limits import require_fit, require_signatures
 from harness.device.protocol import Device, DeviceLostError, Order
+from harness.gpus import Gpu
 from harness.measure.schedule import NothingMeasuredError, measure
 from harness.measure.timer import Job, TimerOptions
 from harness.results import CellError, Reason, Timing, Value
@@ -87,7 +88,7 @@ class Session:
         checkers = [self._checkers.get(task.number) or self._checker(task) for task in tasks]
         self._checkers.clear()
         stages = [self._bench.workspace.stage(each.problem(0).instance, Layout(), 0, apart=True) for each in checkers]
-        jobs = [_job(checker, staged) for checker, staged in zip(checkers, stages, strict=True)]
+        jobs = [_job(checker, staged, self.device.gpu) for checker, staged in zip(checkers, stages, strict=True)]
         # A batch launches a cell several times. If several slow ones overrun together, each is then timed alone.
         limit = 5 + 8 * max(task.cell.variant.timeout for task in tasks)
         self._watchdog.kernel(limit)
@@ -120,7 +121,7 @@ class Session:
         return self._timer, tuple(warnings)
 
 
-def _job(checker: Checker, staged: Staged) -> Job:
+def _job(checker: Checker, staged: Staged, gpu: Gpu) -> Job:
     plan = staged.instance.plan
     restores = tuple(
         (staged.addresses[buffer.name], staged.original(buffer).address, buffer.nbytes)
@@ -128,7 +129,8 @@ def _job(checker: Checker, staged: Staged) -> Job:
         if any(array.role.is_input and array.role.is_output for array in plan.views(buffer) or [buffer])
     )
     launches = None if checker.cell.variant.call else len(plan.steps)
-    return Job(checker.subject.prepare(staged, Order.FORWARD, timed=True), restores, launches)
+    overhead = 2 * sum(size for _, _, size in restores) / max(gpu.bytes_per_second, 1e10)
+    return Job(checker.subject.prepare(staged, Order.FORWARD, timed=True), restores, launches, overhead)
 
 
 def _confirmed(checker: Checker, timing: Timing) -> Timing | CellError:

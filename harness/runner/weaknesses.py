@@ -20,6 +20,11 @@ def weaknesses(checked: Mapping[Cell, Checked], *, all_cases: bool) -> Iterator[
             audits[cell.suite, cell.variant.name, audit.output].append((cell, audit))
     for (suite, variant, output), each in audits.items():
         for cell, audit in each:
+            if audit.reference_dtype:
+                yield (
+                    f"{suite}: the reference returns {output} as {audit.reference_dtype}, so its own rounding blurs "
+                    "the check. Let it compute in float64, as its arguments are."
+                )
             if audit.lazy_passes and not audit.lazy_is_exact:
                 yield (
                     f"{suite}: for {output} at {label(cell.case) or 'its one case'}, {audit.lazy} would pass too, "

@@ -12,13 +12,16 @@ __device__ __forceinline__ Coefficients from_truth_table(float t00, float t01, f
 
 __device__ __forceinline__ Coefficients gate(int g) { return from_truth_table(g >> 3 & 1, g >> 2 & 1, g >> 1 & 1, g & 1); }
 
+// A gate's coefficients are known at compile time, but the compiler may not drop 0 * x by itself.
+__device__ __forceinline__ float plus_term(float sum, float coefficient, float x) { return coefficient == 0.f ? sum : sum + coefficient * x; }
+
 // The mixture of all 16 gates, evaluated term by term.
 __device__ __forceinline__ float mixture(const float* w, float A, float B) {
     float y = 0.f;
 #pragma unroll
     for (int g = 1; g < 16; ++g) {
         Coefficients c = gate(g);
-        y += w[g] * (c.c0 + c.cA * A + c.cB * B + c.cAB * A * B);
+        y += w[g] * plus_term(plus_term(plus_term(c.c0, c.cA, A), c.cB, B), c.cAB, A * B);
     }
     return y;
 }
@@ -29,7 +32,7 @@ __device__ __forceinline__ float mixture_slope(const float* w, bool by_A, float 
 #pragma unroll
     for (int g = 1; g < 15; ++g) {
         Coefficients c = gate(g);
-        slope += w[g] * ((by_A ? c.cA : c.cB) + c.cAB * other);
+        slope += w[g] * plus_term(by_A ? c.cA : c.cB, c.cAB, other);
     }
     return slope;
 }
@@ -44,7 +47,8 @@ __device__ __forceinline__ Coefficients fold(const float* __restrict__ w) {
 #pragma unroll
         for (int k = 0; k < 4; ++k) {
             Coefficients c = gate(4 * quarter + k);
-            sum.c0 += four[k] * c.c0, sum.cA += four[k] * c.cA, sum.cB += four[k] * c.cB, sum.cAB += four[k] * c.cAB;
+            sum = {plus_term(sum.c0, c.c0, four[k]), plus_term(sum.cA, c.cA, four[k]),
+                   plus_term(sum.cB, c.cB, four[k]), plus_term(sum.cAB, c.cAB, four[k])};
         }
     }
     return sum;

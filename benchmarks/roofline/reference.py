@@ -1,0 +1,10 @@
+import numpy as np
+from numpy.typing import NDArray
+
+
+def copy(x: NDArray[np.int32]) -> NDArray[np.int32]:
+    return x
+
+
+def settled(threads: int, b: float) -> NDArray[np.float64]:
+    return np.full(threads, 8 * 2 * b)
