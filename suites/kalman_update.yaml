@@ -23,6 +23,7 @@ let:
     "27x25x25x1+30x25x25x1" if net == "water" else "89x15x15x1+90x15x15x1" if net == "copper_sulfide" else
     "4x3x3x1+5x3x3x1" if net == "small" else "36x7x1+1x1" if net == "wide" else "1x1"
   M: 1 if m == 1 else 8 if m <= 8 else 32
+  DEEP: 168 if M == 32 and level == "global" else 64   # deep tiles need fewer atomics, shallow ones fill more SMs
   chunks: cdiv(n, 64)
   INDEXED: false
 
@@ -57,7 +58,7 @@ variants:
     where: level in ("global", "element", "layer")
     launch:
       - zero: X
-      - {kernel: "tile_products<{dtype}, {M}>", grid: WIDE, block: 128, args: [n, m, wide, P, H, X]}
+      - {kernel: "tile_products<{dtype}, {M}, {DEEP}>", grid: WIDE, block: 128, args: [n, m, wide, P, H, X]}
       - &gram
         kernel: gram<{dtype}, {M}, {INDEXED}>
         grid: chunks

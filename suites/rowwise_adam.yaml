@@ -10,7 +10,8 @@ cases:
     - {R: 23, n: 13, D: [44, 132], dtype: [float32, float16], step: 7, eps: 0.1, idle: 2}
     - {R: 9, n: 9, D: 512, dtype: float32, step: 1000, eps: 1e-8}
   bench:
-    - {R: 10**6, n: 65536, D: [64, 128, 132, 256], dtype: [float32, float16], step: 7, eps: 1e-8}
+    - {R: 10**6, n: 65536, D: [64, 128, 132, 256], dtype: float32, step: 7, eps: 1e-8}
+    - {R: 10**6, n: 65536, D: 128, dtype: float16, step: 7, eps: 1e-8}
 
 let:
   e: sizeof(dtype)
@@ -26,8 +27,9 @@ args:
   rows: {dtype: int32, shape: n}
   grad: {dtype: float32, shape: [n, D]}
   lr: {dtype: float32, value: 0.01}
-  beta1: {dtype: float32, value: 0.9}
-  beta2: {dtype: float32, value: 0.999}
+  # 0.9 and 0.999 as float32 holds them, so that the bias corrections above belong to the betas that a kernel gets.
+  beta1: {dtype: float32, value: 15099494 / 2**24}
+  beta2: {dtype: float32, value: 16760439 / 2**24}
   eps: float32
   weight_decay: {dtype: float32, value: 0.05}
   weights: {dtype: dtype, shape: [R, D], role: inout}

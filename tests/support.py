@@ -90,8 +90,8 @@ def run(*arguments, device="cpu", targets="H100", record=False, **options):
 
 
 @cache
-def run_once(path, device):
-    return run(path, device=device)
+def run_once(path, device, *flags):
+    return run(path, *flags, device=device)
 
 
 def git(folder, *arguments):

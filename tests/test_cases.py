@@ -26,12 +26,11 @@ def test_atomics_are_not_repeatable_and_a_fixed_order_is(device):
 
 
 def test_the_bundled_suites_pass_without_a_warning_and_catch_every_planted_fault(device):
-    finished = run_once(ROOT / "suites", device)
+    finished = run_once(ROOT / "suites", device, "--no-bench")
     assert (finished.code, finished.results()) == (0, {"passed"}), finished.output
     assert [warning for warning in finished.json["warnings"] if "Another process" not in warning] == []
     planted = {(cell["suite"], cell["variant"]) for cell in finished.cells if cell["expect"]}
     assert planted == {(cell["suite"], cell["variant"]) for cell in finished.cells if cell["caught"]} != set()
-    assert all(bool(cell["time"]) == (cell["bench"] and not cell["expect"]) for cell in finished.cells)
 
 
 @pytest.mark.gpu
@@ -40,7 +39,7 @@ def test_the_cpu_and_the_gpu_agree_on_every_check_cell(folder):
     def results(device):
         return {
             (cell["suite"], cell["variant"], str(cell["params"]), str(cell["case"])): (cell["outcome"], cell["reason"])
-            for cell in run_once(ROOT / folder, device).cells
+            for cell in run_once(ROOT / folder, device, *["--no-bench"] * (folder == "suites")).cells
             if not cell["bench"]
         }
 

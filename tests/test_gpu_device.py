@@ -45,10 +45,13 @@ def test_both_devices_judge_alike(gpu, dtype, specials):
     each = rng.random(COUNT) * dtype.is_float
     poison = int(got.view(f"u{dtype.size}")[100]) if specials else None
     blocks = [gpu.upload(array) for array in (got, expected, each)]
-    comparison = Comparison(blocks[0].address, COUNT, dtype, blocks[1], Bound(1e-3, 1e-6, blocks[2]), poison)
-    ours, theirs = gpu.inspect([comparison])[0], elements.judge(got, dtype, expected, each, 1e-3, 1e-6, poison).tally
+    marks, bound = gpu.allocate(COUNT), Bound(1e-3, 1e-6, blocks[2])
+    ours = gpu.inspect([Comparison(blocks[0].address, COUNT, dtype, blocks[1], bound, poison, marks.address)])[0]
+    judgement = elements.judge(got, dtype, expected, each, 1e-3, 1e-6, poison)
+    theirs = judgement.tally
     assert (ours.wrong, ours.unwritten, ours.checksum) == (theirs.wrong, theirs.unwritten, theirs.checksum)
     assert ours.wrong > 0
+    assert np.abs(gpu.download(marks.address, COUNT).astype(int) - judgement.marks).max() <= 1
     assert (ours.worst, ours.error, ours.magnitude) == pytest.approx((theirs.worst, theirs.error, theirs.magnitude))
 
 

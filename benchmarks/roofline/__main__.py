@@ -60,9 +60,8 @@ def main() -> None:
             floor(best, peaks) / seconds(best),
             f"{best['suite']}/{best['variant']} {best['case'].get('level', '')}",
         )
-        print(
-            f"{name:45} {1e6 * seconds(best):8.1f} us {seconds(torch) / seconds(best):6.1f}x torch {share:5.0%} of the roofline"
-        )
+        speedup = seconds(torch) / seconds(best)
+        print(f"{name:45} {1e6 * seconds(best):8.1f} us {speedup:6.1f}x torch {share:5.0%} of the roofline")
         short += [best] * (share < TARGET_SHARE)
     if arguments.profile:
         print(" | ".join(["variant", "kernel", *METRICS]))

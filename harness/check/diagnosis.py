@@ -1,13 +1,17 @@
-"""Messages for what a checked launch got wrong. Arrays come to the host only here, once a cell has failed."""
+"""Messages for what a checked launch got wrong."""
+
+import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from harness import dtypes
 from harness.check.case import Output
 from harness.check.frameworks import downloaded
 from harness.check.pattern import describe, element
 from harness.check.workspace import Margin, Side, Staged, gather
-from harness.device.elements import judge
-from harness.device.protocol import Comparison, Device, Tally
+from harness.device.protocol import UNWRITTEN, Comparison, Device, Tally
 from harness.results import CellError, Reason
 from harness.suite.model import Role
 from harness.suite.values import Array
@@ -15,28 +19,32 @@ from harness.suite.values import Array
 
 def wrong_output(device: Device, output: Output, comparison: Comparison, tally: Tally) -> CellError:
     array, bound = output.array, comparison.bound
-    got = downloaded(device, comparison.address, array).ravel()
-    expected = device.download(comparison.expected.address, 8 * array.count).view(
-        "f8" if array.dtype.is_float else "i8"
-    )
-    each = device.download(bound.each.address, 8 * array.count).view("f8") if bound.each else 0.0
-    found = judge(got, array.dtype, expected, each, bound.rtol, bound.atol, comparison.poison)
+    block = device.allocate(array.count)
+    device.inspect([replace(comparison, marks=block.address)])
+    marks = device.download(block.address, array.count).reshape(array.shape)
+    worst = int(np.argmax(marks))
+
+    def at_worst(address: int, dtype: dtypes.DType) -> Any:
+        value = device.download(address + worst * dtype.size, dtype.size).view(dtype.numpy)[0]
+        return float(value) if dtype.is_float else int(value)
+
+    def shown(value: float) -> str:
+        return f"{value:.{17 if array.dtype.size == 8 else 9}g}" if array.dtype.is_float else str(value)
+
+    expected = at_worst(comparison.expected.address, dtypes.FLOAT64 if array.dtype.is_float else dtypes.INT64)
+    name = element(array.name, worst, array.shape)
     # A wrong byte is the poison by chance once in 256 times.
     if tally.unwritten and (array.dtype.size > 2 or 2 * tally.unwritten >= tally.wrong):
-        first = int(np.argmax(found.unwritten))
+        where = describe(array.name, marks == UNWRITTEN)
         return CellError(
-            Reason.UNWRITTEN,
-            f"{array.name} was not written in {describe(array.name, found.unwritten.reshape(array.shape))}. "
-            f"{element(array.name, first, array.shape)} should be {expected[first]:.9g}.",
+            Reason.UNWRITTEN, f"{array.name} was not written in {where}. {name} should be {shown(expected)}."
         )
-    worst = int(np.argmax(found.ratio if found.allowed.any() else found.error))
-    digits = 17 if array.dtype.size == 8 else 9
-    values = [
-        f"{float(value):.{digits}g}" if array.dtype.is_float else int(value) for value in (got[worst], expected[worst])
-    ]
-    allowance = f" (allowed error {found.allowed[worst]:.2g})" if found.allowed[worst] else ""
-    example = f"{element(array.name, worst, array.shape)} = {values[0]}, expected {values[1]}{allowance}"
-    where = describe(array.name, found.wrong.reshape(array.shape))
+    allowed = (
+        bound.rtol * abs(expected) + bound.atol + (at_worst(bound.each.address, dtypes.FLOAT64) if bound.each else 0)
+    )
+    allowance = f" (allowed error {allowed:.2g})" if allowed and math.isfinite(expected) else ""
+    example = f"{name} = {shown(at_worst(comparison.address, array.dtype))}, expected {shown(expected)}{allowance}"
+    where = describe(array.name, marks > 0)
     return CellError(Reason.MISMATCH, f"{array.name} differs in {where}.\n{example}.{_hint(output, tally)}")
 
 

@@ -10,12 +10,13 @@ def element(name: str, flat: int, shape: tuple[int, ...]) -> str:
 
 def describe(name: str, wrong: NDArray[np.bool_]) -> str:
     """Such as "3 of 4099 elements, all at the end (y[4096:4099])"."""
-    where = np.flatnonzero(wrong)
-    if where.size == wrong.size:
+    count = np.count_nonzero(wrong)
+    if count == wrong.size:
         return f"all {wrong.size} elements" if wrong.size > 1 else "its one element"
-    return (
-        f"{where.size} of {wrong.size} elements, {_along_an_axis(name, wrong) or _in_memory(name, where, wrong.shape)}"
-    )
+    if count > 0.99 * wrong.size:
+        return f"{count} of {wrong.size} elements, all over it"
+    pattern = _along_an_axis(name, wrong) or _in_memory(name, np.flatnonzero(wrong), wrong.shape)
+    return f"{count} of {wrong.size} elements, {pattern}"
 
 
 def _along_an_axis(name: str, wrong: NDArray[np.bool_]) -> str | None:
@@ -53,9 +54,7 @@ def _in_memory(name: str, where: NDArray[np.intp], shape: tuple[int, ...]) -> st
     step = _step(where)
     if step > 1:
         return f"every {_ordinal(step)} element ({flat}[{first}:{last + 1}:{step}])"
-    if where.size > 0.9 * size:
-        return "all over it"
-    if where.size > 0.9 * (last + 1 - first):
+    if where.size > 0.9 * (last + 1 - first) and last + 1 - first < size:
         side = "at the end" if last == size - 1 else "at the start" if first == 0 else "in one run"
         return (
             f"all {side} ({flat}[{first}:{last + 1}])" if where.size > 1 else f"{side} ({element(name, first, shape)})"

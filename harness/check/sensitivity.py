@@ -27,6 +27,7 @@ _MOVED = 2.0**-42
 _MASS_PROBES = 48
 _NOISE_PROBES = 4
 _MOST_TRIALS = 16
+_LADDER_TRIALS = 4
 
 
 class Sensitivity:
@@ -40,6 +41,7 @@ class Sensitivity:
         self._probes = 0
         self.spread: Any = self._xp.zeros_like(reference.expected(array)[0])
         self.fan_in: float | None = None
+        self.terms: Any = None  # a count for each element, where `fan_in` is that of a typical one
         self.mass: Any = None
         self.noise: Any = None  # the error of the reference itself when it runs in float32
         self.stage = 0
@@ -49,6 +51,7 @@ class Sensitivity:
             partial(self._probe_spread, 6, trust=0.75),
             self._count_fan_in,
             partial(self._probe_spread, 24, trust=1.0),
+            self._count_each,
             self._weigh,
         ]
 
@@ -79,6 +82,20 @@ class Sensitivity:
             if count > fan_in:
                 fan_in = max(fan_in, self._count_terms(name, count))
         self.fan_in = fan_in
+
+    def _count_each(self) -> None:
+        """Nudge half of the inputs, a quarter, an eighth... An element of L terms moves on about log2(L) + 1/3 rungs."""
+        least, rungs, share = _MOVED * (self.size + self.spread), self._xp.zeros_like(self.spread), 1.0
+        while (share := share / 2) > 2.0**-32:
+            moves: Any = sum(1 * self._moved(share, least) for _ in range(_LADDER_TRIALS))
+            rungs += moves
+            if not bool((moves == _LADDER_TRIALS).any()):
+                break
+        self.terms = 2 ** (rungs / _LADDER_TRIALS - 1 / 3)
+
+    def _moved(self, share: float, least: Any, only: str | None = None) -> Any:
+        response = self._response(lambda unit: (unit < share) * (_NUDGE + _NUDGE / share * unit), only)
+        return self._xp.abs(response) > least
 
     def _weigh(self) -> None:
         """A sum of Cauchy variables is Cauchy, with the sum of their scales: the mean of log |response| gives that."""
@@ -132,8 +149,7 @@ class Sensitivity:
         least = _MOVED * (self.size + self.spread)
 
         def moved(share: float) -> int:
-            response = self._response(lambda unit: (unit < share) * (_NUDGE + _NUDGE / share * unit), name)
-            return int((self._xp.abs(response) > least).sum())
+            return int(self._moved(share, least, name).sum())
 
         if not (reached := moved(1.0)):
             return 1.0

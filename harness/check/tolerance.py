@@ -82,8 +82,8 @@ def _rms(values: Any, xp: Any) -> float:
 def _rounding(arithmetic: Arithmetic, found: Sensitivity, xp: Any) -> Any:
     u, size, spread = arithmetic.working, found.size, found.spread
     terms: Any = 0.0 * size + (found.fan_in or 1.0)
-    if found.mass is not None:  # an element of a long segment, among short ones, has a count of its own
-        terms = xp.maximum(terms, xp.clip(found.mass / (spread + 1e-300), None, 2.0**16) ** 2 / 1.5)
+    if found.terms is not None:  # it counts the terms of all inputs together, and a product has two or three
+        terms = xp.maximum(terms, found.terms / 3)
     root = xp.sqrt(terms)
     summation = u * (root - 1) * (2.5 * size + 4 * spread)
     if found.mass is not None:

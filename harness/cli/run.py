@@ -29,6 +29,7 @@ def run(
     device: Annotated[str, Option(metavar="auto|cpu|cuda|cuda:N", help="auto takes a GPU if there is one.")] = "auto",
     select: Annotated[str | None, Option("-k", metavar="EXPR", help='Select cells: "unrolled and n > 1000".')] = None,
     sweep: Annotated[bool, Option("--sweep", help="Add the wider tuning values under sweep:.")] = False,
+    no_bench: Annotated[bool, Option("--no-bench", help="Run the check cases only, and time nothing.")] = False,
     sanitize: Annotated[bool, Option("--sanitize", help="Also replay cells under compute-sanitizer.")] = False,
     targets: Annotated[str | None, Option(metavar="GPU,...", help="Compile for these GPUs: T4,H100.")] = None,
     timer: Annotated[Timer, Option(help="CUPTI falls back on events where it cannot be used.")] = Timer.CUPTI,
@@ -63,7 +64,9 @@ def run(
     from harness.runner.options import Options
     from harness.runner.run import run_suites
 
-    options = Options(device, select, sweep, sanitize, commit, chosen, TimerOptions(timer.value, l2.value))
+    options = Options(
+        device, select, sweep, not no_bench, sanitize, commit, chosen, TimerOptions(timer.value, l2.value)
+    )
     display = ProgressDisplay()
     with display.progress:
         done = run_suites(loaded, options, settings, display)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness import dtypes
-from harness.device.protocol import Tally
+from harness.device.protocol import UNWRITTEN, Tally
 from harness.dtypes import DType
 from harness.suite.values import Init
 
@@ -56,6 +56,11 @@ class Judgement:
     def ratio(self) -> NDArray[np.float64]:
         with np.errstate(all="ignore"):
             return np.where(self.error > 0, self.error / self.allowed, 0.0)
+
+    @property
+    def marks(self) -> NDArray[np.uint8]:
+        severity = 1 + np.minimum(UNWRITTEN - 2, 8 * np.log2(np.maximum(self.ratio, 1)))
+        return np.where(self.unwritten, UNWRITTEN, severity * self.wrong).astype(np.uint8)
 
     @property
     def tally(self) -> Tally:

@@ -16,6 +16,7 @@ from harness.suite.plan import PlannedLaunch
 from harness.suite.values import Init
 
 Bytes = NDArray[np.uint8]
+UNWRITTEN = 255
 
 
 class DeviceLostError(CellError):
@@ -65,6 +66,7 @@ class Comparison:
     expected: Block  # float64 for floats, int64 for the rest
     bound: Bound
     poison: int | None = None
+    marks: int = 0  # an address to get a byte for each element: 0 if right, UNWRITTEN, or else larger if worse
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ class Options:
     device: str = "auto"
     select: str | None = None
     sweep: bool = False
+    bench: bool = True
     sanitize: bool = False
     commit: str | None = None
     targets: tuple[Gpu, ...] | None = None  # given on the command line, they apply on a GPU too

@@ -36,6 +36,10 @@ def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, li
     """After Ctrl-C it returns what had finished, marked as interrupted."""
     started, clock = datetime.now(UTC), time.monotonic()
     every = [cell for suite in suites for cell in expand(suite, sweep=options.sweep)]
+    if not options.bench:
+        every = [replace(cell, bench=False) for cell in every if cell.check]
+    if not every:
+        raise HarnessError("--no-bench leaves nothing to run, as there are no check cases. Add some.")
     cells = select(every, options.select) if options.select else every
     if not cells:
         example = every[0].replay.partition(" -k ")[2]

@@ -23,6 +23,8 @@ template <int PER>
 __device__ void gather(int group, int first, int Wo, int channels, Side from, Side to, LINE_TABLE,
                        const float* __restrict__ source, float* __restrict__ target) {
     extern __shared__ Pack<4> staged[];
+    __shared__ Pack<4> staged_values[THREADS];
+    __shared__ int2 staged_entries[THREADS];
     float sums[PER][4][4] = {};
     unsigned wo[PER];
 #pragma unroll
@@ -31,7 +33,10 @@ __device__ void gather(int group, int first, int Wo, int channels, Side from, Si
         int starts[LINES];
 #pragma unroll
         for (int line = 0; line < LINES; ++line) starts[line] = stage_lines[LINES * stage + line];
-        __syncthreads();
+        // The entries go through shared memory too, THREADS at a time, and each batch is fetched while the last is used.
+        int z = entry_start[stage], end = entry_start[stage + 1];
+        int2 next_entry = entries[min(z + (int)threadIdx.x, end - 1)];
+        Pack<4> next_value = values[min(z + (int)threadIdx.x, end - 1)];
         for (int w = threadIdx.x; w < Wo; w += THREADS) {
             Pack<4> loaded[LINES];
 #pragma unroll
@@ -40,19 +45,24 @@ __device__ void gather(int group, int first, int Wo, int channels, Side from, Si
 #pragma unroll
             for (int line = 0; line < LINES; ++line) staged[line * Wo + w] = loaded[line];
         }
-        __syncthreads();
-        int end = entry_start[stage + 1];
-#pragma unroll 2
-        for (int z = entry_start[stage]; z < end; ++z) {
-            int2 entry = entries[z];
-            Pack<4> value = values[z];
+        for (; z < end; z += THREADS) {
+            staged_entries[threadIdx.x] = next_entry, staged_values[threadIdx.x] = next_value;
+            __syncthreads();
+            int ahead = z + THREADS + threadIdx.x, count = min(THREADS, end - z);
+            if (ahead < end) next_entry = entries[ahead], next_value = values[ahead];
+#pragma unroll(PER == 1 ? 4 : 1)
+            for (int e = 0; e < count; ++e) {
+                int2 entry = staged_entries[e];
+                Pack<4> value = staged_values[e];
 #pragma unroll
-            for (int i = 0; i < PER; ++i) {
-                unsigned w = wo[i] + entry.y;  // if it is below Wo, then w - Wo wraps round to a huge number
-                Pack<4> element = staged[entry.x + min(w, w - Wo)];
+                for (int i = 0; i < PER; ++i) {
+                    unsigned w = wo[i] + entry.y;  // if it is below Wo, then w - Wo wraps round to a huge number
+                    Pack<4> element = staged[entry.x + min(w, w - Wo)];
 #pragma unroll
-                for (int k = 0; k < 16; ++k) sums[i][k / 4][k % 4] += value.at[k / 4] * element.at[k % 4];
+                    for (int k = 0; k < 16; ++k) sums[i][k / 4][k % 4] += value.at[k / 4] * element.at[k % 4];
+                }
             }
+            __syncthreads();
         }
     }
 #pragma unroll

@@ -111,7 +111,7 @@ def backward(
     if B * C * len(psi_val) * Wo > _LARGEST_DIRECT:
         return fourier_backward(grad_y, *table, Hi, Wi)
     x = grad_y.new_zeros(B, C, Hi, Wi, requires_grad=True)
-    return torch.autograd.grad(forward(x, *table, K, Wo), x, grad_y)[0]
+    return torch.autograd.grad((forward(x, *table, K, Wo) * grad_y).sum(), x)[0]
 
 
 def split(n: int, P: int) -> list[int]:

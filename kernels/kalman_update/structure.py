@@ -42,7 +42,7 @@ def old_index(networks: str) -> np.ndarray:
 
 
 @cache
-def tables(networks: str, level: str) -> dict[str, Any]:
+def tables(networks: str, level: str, DEEP: int) -> dict[str, Any]:
     sizes = np.array(group_sizes(networks, level))
     start, offset = (np.concatenate([[0], np.cumsum(counts)]) for counts in (sizes, sizes**2))
 
@@ -54,12 +54,12 @@ def tables(networks: str, level: str) -> dict[str, Any]:
             for column in range(0, size, width)
         ]
 
-    wide, square = tiles(96, 256), tiles(64, 64)  # as in tiled.cu
+    wide, square = tiles(DEEP, 256), tiles(64, 64)  # as in tiled.cu
     arrays = {"start": start, "offset": offset, "old_index": old_index(networks), "wide": wide, "square": square}
     return arrays | {"n": start[-1], "G": len(sizes), "Q": offset[-1], "WIDE": len(wide), "SQUARE": len(square)}
 
 
-def state(rng: np.random.Generator, networks: str, level: str) -> dict[str, Any]:
+def state(rng: np.random.Generator, networks: str, level: str, DEEP: int) -> dict[str, Any]:
     """P as it is a few steps after Id / 0.01: symmetric, positive definite, and with every element in use."""
     blocks = []
     for size, run in itertools.groupby(group_sizes(networks, level)):
@@ -69,7 +69,7 @@ def state(rng: np.random.Generator, networks: str, level: str) -> dict[str, Any]
         first += second
         first.reshape(len(learnt), -1)[:, :: size + 1] -= 100
         blocks.append(-first.ravel())
-    return tables(networks, level) | {"P": np.concatenate(blocks)}
+    return tables(networks, level, DEEP) | {"P": np.concatenate(blocks)}
 
 
 def schedule(

@@ -39,11 +39,11 @@ def forward(x: Tensor, a: Tensor, b: Tensor, w: Tensor) -> Tensor:
 
 
 def grad_x(x: Tensor, a: Tensor, b: Tensor, w: Tensor, grad_y: Tensor) -> Tensor:
-    return torch.autograd.grad(forward(x.requires_grad_(), a, b, w), x, grad_y)[0]
+    return torch.autograd.grad((forward(x.requires_grad_(), a, b, w) * grad_y).sum(), x)[0]
 
 
 def grad_w(x: Tensor, a: Tensor, b: Tensor, w: Tensor, grad_y: Tensor) -> Tensor:
-    return torch.autograd.grad(forward(x, a, b, w.requires_grad_()), w, grad_y)[0]
+    return torch.autograd.grad((forward(x, a, b, w.requires_grad_()) * grad_y).sum(), w)[0]
 
 
 def torch_grad_x(x: Tensor, a: Tensor, b: Tensor, w: Tensor, grad_y: Tensor, grad_x: Tensor) -> None:

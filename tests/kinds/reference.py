@@ -60,3 +60,7 @@ def with_zeros(rng, n):
 
 def scaled(factor, values):
     return factor[:, None] * values
+
+
+def one_large_term_first(rng, rows, n):
+    return {"a": np.abs(rng.normal(size=(rows, n))) * np.where(np.arange(n) == 0, 1, 1e-5)}

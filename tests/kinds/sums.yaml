@@ -83,3 +83,7 @@ variants:
   passed__ragged_rows:
     reference: reference.py:ragged_sum
     launch: {<<: *launch, kernel: "ragged_sum", args: [n, a, y]}
+  passed__ragged_rows_of_tiny_terms:
+    reference: reference.py:ragged_sum
+    inputs: reference.py:one_large_term_first
+    launch: {<<: *launch, kernel: "ragged_sum", args: [n, a, y]}

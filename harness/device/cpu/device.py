@@ -94,7 +94,10 @@ class CpuDevice:
         got = _bytes(comparison.address, count * dtype.size).view(dtype.numpy)
         expected = _bytes(comparison.expected.address, 8 * count).view("f8" if dtype.is_float else "i8")
         each = _bytes(bound.each.address, 8 * count).view("f8") if bound.each else 0.0
-        return elements.judge(got, dtype, expected, each, bound.rtol, bound.atol, comparison.poison).tally
+        judgement = elements.judge(got, dtype, expected, each, bound.rtol, bound.atol, comparison.poison)
+        if comparison.marks:
+            _bytes(comparison.marks, count)[:] = judgement.marks
+        return judgement.tally
 
     def tensor(self, address: int, size: int) -> Any:
         import torch

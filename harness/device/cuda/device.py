@@ -148,7 +148,13 @@ class CudaDevice:
             self.services.run(
                 *("compare", item.count, item.address, item.count, dtype.size, dtypes.ALL.index(dtype)),
                 *(item.expected.address, bound.each.address if bound.each else 0, float(bound.rtol), float(bound.atol)),
-                *(dtype.largest if dtype.is_float else 0.0, item.poison is not None, item.poison or 0, tally),
+                *(
+                    dtype.largest if dtype.is_float else 0.0,
+                    item.poison is not None,
+                    item.poison or 0,
+                    item.marks,
+                    tally,
+                ),
             )
         return [Tally(*fields) for fields in _TALLY.iter_unpack(self.download(tallies.address, tallies.size).tobytes())]
 

@@ -99,7 +99,8 @@ __device__ void raise_to(u64* largest, double value) {
 }
 
 extern "C" __global__ void harness_compare(const char* got, u64 count, i64 size, i64 type, const i64* expected, const double* each,
-                                           double rtol, double atol, double largest, i64 has_poison, u64 poison, Tally* tally) {
+                                           double rtol, double atol, double largest, i64 has_poison, u64 poison,
+                                           unsigned char* marks, Tally* tally) {
     const double infinity = __longlong_as_double(0x7ffull << 52);
     u64 wrong = 0, unwritten = 0, checksum = 0;
     double worst = 0, largest_error = 0, magnitude = 0;
@@ -118,6 +119,7 @@ extern "C" __global__ void harness_compare(const char* got, u64 count, i64 size,
             error = fabs(double(i64(u64(i64(bits << spare) >> spare) - u64(expected[i]))));
         }
         wrong += error > allowed, unwritten += error > allowed && poisoned, checksum += mix(bits + i * STEP);
+        if (marks) marks[i] = error <= allowed ? 0 : poisoned ? 255 : 1 + fmin(253.0, 8 * log2(error / allowed));
         if (error > worst * allowed) worst = error / allowed;
         largest_error = fmax(largest_error, error);
         if (isfinite(wanted)) magnitude = fmax(magnitude, fabs(wanted));

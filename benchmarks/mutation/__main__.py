@@ -1,0 +1,108 @@
+"""How many wrong kernels the harness rejects, of small changes drawn at random. The target is 98% of at least 150.
+
+Each step keeps its result in FOLDER, and may run on another machine: draw and cpu need no GPU, gpu and judge do.
+"""
+
+import argparse
+import json
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from benchmarks.command import ROOT
+from benchmarks.mutation.mutants import KINDS, Mutant, draw, suites
+from harness.results import Outcome, Reason
+from harness.runner.options import Listener, Options
+from harness.runner.run import run_suites
+from harness.settings import Settings
+from harness.suite.model import Suite
+
+_FAULTS = tuple(reason for reason in Reason if reason.outcome is Outcome.FAILED)
+_SECONDS = 5.0
+
+
+def reject(mutants: Sequence[Mutant], device: str, folder: Path) -> dict[int, str | None]:
+    """The reason for which the harness, with its defaults and the suite's check cases alone, rejects each mutant."""
+
+    def with_mutants(suite: Suite) -> Suite:
+        own = (mutant.variant_in(folder) for mutant in mutants if mutant.suite == suite.name)
+        changed = tuple(replace(variant, expect=_FAULTS, timeout=_SECONDS) for variant in own)
+        # A planted fault skips its bench cases once it is caught, which spares a GPU a new worker for each.
+        check, bench = (suite.check, ()) if device == "cpu" else ((), suite.check)
+        return replace(suite, variants=changed, check=check, bench=bench, ship=())
+
+    def run(share: list[Suite]) -> dict[int, str]:
+        cells = run_suites(share, Options(device), Settings(ROOT, folder), Listener()).cells
+        return {int(cell.variant): cell.caught for cell in reversed(cells) if cell.caught}
+
+    changed = [suite for suite in map(with_mutants, suites().values()) if suite.variants]
+    shares = min(len(changed), 1 if device == "cpu" else 3)
+    with ThreadPoolExecutor(shares) as pool:
+        reasons = {
+            key: value
+            for found in pool.map(run, (changed[k::shares] for k in range(shares)))
+            for key, value in found.items()
+        }
+    return {mutant.number: reasons.get(mutant.number) for mutant in mutants}
+
+
+def report(mutants: Sequence[Mutant], cpu: dict[str, Any], gpu: dict[str, Any], judged: dict[str, Any]) -> None:
+    if discredited := [number for number, found in judged.items() if int(number) < 0 and found["change"]]:
+        print(f"The judge finds a change in {len(discredited)} unchanged kernels, so its verdicts are in doubt.")
+    verdicts = {mutant: judged[str(mutant.number)] for mutant in mutants if str(mutant.number) in judged}
+    wrong = [mutant for mutant, verdict in verdicts.items() if verdict["change"]]
+    print(
+        f"{len(mutants)} mutants: {len(mutants) - len(verdicts)} hang and are left out, {len(wrong)} change behaviour."
+    )
+    on_cpu, on_gpu = ({mutant for mutant in verdicts if found[str(mutant.number)]} for found in (cpu, gpu))
+    checks = {"CPU and GPU": on_cpu | on_gpu, "CPU": on_cpu, "GPU": on_gpu}
+    for name in ("allclose_0.0001", "allclose_0.01"):
+        checks[name] = {mutant for mutant in wrong if name not in verdicts[mutant]["passes"]}
+    print(" | ".join(["kind", "wrong", *checks]))
+    for kind in (*KINDS, "all"):
+        own = {mutant for mutant in wrong if kind in (mutant.kind, "all")}
+        counts = (
+            f"{len(own & rejected)} ({len(own & rejected) / max(1, len(own)):.1%})" for rejected in checks.values()
+        )
+        print(" | ".join([kind, str(len(own)), *counts]))
+    for mutant, verdict in verdicts.items():
+        if {bool(verdict["change"])} != {mutant in on_cpu, mutant in on_gpu}:
+            print(f"judge {verdict['change']}, CPU {cpu[str(mutant.number)]}, GPU {gpu[str(mutant.number)]}: {mutant}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("steps", nargs="+", choices=["draw", "cpu", "gpu", "judge", "report"])
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--count", type=int, default=240)
+    arguments = parser.parse_args()
+
+    def kept(step: str) -> Any:
+        return json.loads((arguments.folder / f"{step}.json").read_text())
+
+    for step in arguments.steps:
+        mutants = [] if step == "draw" else [Mutant(**fields) for fields in kept("draw")]
+        if step == "report":
+            report(mutants, kept("cpu"), kept("gpu"), kept("judge"))
+            continue
+        if step in ("gpu", "judge"):  # a kernel that never ends is not sent to a GPU
+            mutants = [mutant for mutant in mutants if kept("cpu")[str(mutant.number)] != Reason.TIMEOUT]
+        with tempfile.TemporaryDirectory() as name:
+            if step == "draw":
+                found: object = [asdict(mutant) for mutant in draw(arguments.seed, arguments.count, Path(name))]
+            elif step == "judge":
+                from benchmarks.mutation.oracle import judge
+
+                found = judge(mutants, Path(name))
+            else:
+                found = reject(mutants, "cpu" if step == "cpu" else "cuda", Path(name))
+        arguments.folder.mkdir(parents=True, exist_ok=True)
+        (arguments.folder / f"{step}.json").write_text(json.dumps(found, indent=0))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,162 @@
+"""Small changes to the bundled kernels, drawn from a seed."""
+
+import random
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from benchmarks.command import ROOT
+from harness import gpus
+from harness.compiler.binary import Binary, Unit
+from harness.compiler.nvrtc import Nvrtc
+from harness.compiler.sources import snapshot
+from harness.results import CellError
+from harness.runner.entries import make_entry
+from harness.suite.cells import expand
+from harness.suite.find import load_suites
+from harness.suite.model import Suite, Variant
+
+GPU = gpus.table()["H100"]
+_HALF = "#include <cuda_fp16.h>\n"
+_NAME = r"[A-Za-z_]\w*"
+
+# Each kind's patterns, with what may take their place.
+KINDS: dict[str, list[tuple[str, list[str]]]] = {
+    "bounds": [(" < ", [" <= ", " + 1 < "]), (" >= ", [" > "]), (" > ", [" >= "]), (r" - 1\)", [")"])],
+    "indices": [
+        (rf"\[([^][]*{_NAME})\]", [r"[\1 + 1]", r"[\1 - 1]"]),
+        (r"Idx\.x", ["Idx.y"]),
+        (r"Idx\.y", ["Idx.x"]),
+    ],
+    "operators": [
+        (r" \+ ", [" - "]),
+        (" - ", [" + "]),
+        (r" \* ", [" + "]),
+        (r" \+= ", [" = ", " -= "]),
+        (" && ", [" || "]),
+        (" == ", [" != "]),
+        (r"\bfmaxf\b", ["fminf"]),
+    ],
+    "constants": [(r"\b0\.f", ["1.f", "0.001f"]), (r"\b1\.f", ["1.001f", "0.f"]), (r" = 0([;,])", [r" = 1\1"])],
+    "barriers": [(r"__syncthreads\(\);", [";"])],
+    "precision": [
+        (rf"(?<=[=*+] )({_NAME}(?:\.at)?\[[^][]+\])(?=[;,)]| [*+-] )", [r"__half2float(__float2half(\1))"]),
+        (r"\bT (sum|value|b)\b", [r"float \1"]),
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Mutant:
+    number: int
+    suite: str
+    variant: str
+    kind: str
+    file: str  # below kernels/
+    start: int
+    end: int
+    text: str
+
+    def __str__(self) -> str:
+        source = (ROOT / "kernels" / self.file).read_text()
+        before, after = source[: self.start].rpartition("\n")[2], source[self.end :].partition("\n")[0]
+        where = f"{self.file}:{source.count(chr(10), 0, self.start) + 1}"
+        change = f"{before.lstrip()}«{source[self.start : self.end]}» -> «{self.text}»{after}"
+        return f"{self.number} {self.suite}/{self.variant} {where}: {change}"
+
+    def variant_in(self, folder: Path) -> Variant:
+        """The variant, with its source in a changed copy of its family."""
+        original = variants()[self.suite, self.variant]
+        assert original.source is not None
+        top, family = folder / f"mutant_{self.number}", original.source.parent.name
+        shutil.copytree(
+            original.source.parent, top / family, ignore=shutil.ignore_patterns("*.py*"), dirs_exist_ok=True
+        )
+        shutil.copy(ROOT / "kernels" / "common.cuh", top)
+        source = (ROOT / "kernels" / self.file).read_text()
+        (top / self.file).write_text(
+            _HALF * ("half" in self.text) + source[: self.start] + self.text + source[self.end :]
+        )
+        return replace(original, name=str(self.number), source=top / family / original.source.name)
+
+
+@cache
+def suites() -> dict[str, Suite]:
+    return {suite.name: suite for suite in load_suites([ROOT / "suites"])}
+
+
+@cache
+def variants() -> dict[tuple[str, str], Variant]:
+    everything = ((suite.name, variant) for suite in suites().values() for variant in suite.variants)
+    return {(name, variant.name): variant for name, variant in everything if variant.source and not variant.expect}
+
+
+@cache
+def _compiler() -> Nvrtc:
+    return Nvrtc()
+
+
+def compiled(variant: Variant, like: Unit, label: str = "") -> Binary:
+    """`label` goes before each file name in the line information."""
+    assert variant.source is not None
+    sources = snapshot(variant.source, (), ())
+    if label:
+        text, *headers = (
+            text.replace('#line 1 "', f'#line 1 "{label}') for text in (sources.text, *sources.headers.values())
+        )
+        sources = replace(sources, text=text, headers=dict(zip(sources.headers, headers, strict=True)))
+        like = replace(like, options=(*like.options, "-lineinfo"))
+    return _compiler().compile(replace(like, source=variant.source), sources, GPU.cc)
+
+
+def _sites(file: Path, kind: str) -> Iterator[tuple[int, int, str]]:
+    code = re.sub(r"//.*|^\s*#.*", lambda match: " " * len(match[0]), file.read_text(), flags=re.M)
+    for pattern, replacements in KINDS[kind]:
+        for match in re.finditer(pattern, code):
+            for replacement in replacements:
+                yield match.start(), match.end(), match.expand(replacement)
+
+
+def draw(seed: int, count: int, folder: Path) -> list[Mutant]:
+    """Kinds take turns. A change counts only if it compiles, and changes the code of the variant that it is drawn for."""
+    chance, seen = random.Random(seed), set()
+    mutants: list[Mutant] = []
+    originals: dict[tuple[str, str], tuple[Unit, str]] = {}
+    for attempt in range(100 * count):
+        kind, key = list(KINDS)[attempt % len(KINDS)], chance.choice(sorted(variants()))
+        variant = variants()[key]
+        if key not in originals:
+            units = [make_entry(cell, GPU).unit for cell in expand(suites()[key[0]]) if cell.variant is variant]
+            unit = next(filter(None, reversed(units)))
+            originals[key] = unit, _code(compiled(variant, unit))
+        unit, original = originals[key]
+        sites = [(file, *site) for file in snapshot(unit.source, (), ()).files for site in _sites(file, kind)]
+        if not sites or (site := chance.choice(sites)) in seen:
+            continue
+        mutant = Mutant(len(mutants), *key, kind, str(site[0].relative_to(ROOT / "kernels")), *site[1:])
+        try:
+            if _code(compiled(mutant.variant_in(folder), unit)) != original:
+                seen.add(site)
+                mutants.append(mutant)
+        except CellError:
+            continue
+        if len(mutants) == count:
+            break
+    return mutants
+
+
+def _code(binary: Binary) -> str:
+    """The machine code of the binary's own kernels, without that of the others in its file."""
+    image = binary.image
+
+    def number(at: int, size: int) -> int:
+        return int.from_bytes(image[at : at + size], "little")
+
+    headers = [number(40, 8) + index * number(58, 2) for index in range(number(60, 2))]
+    names = number(headers[number(62, 2)] + 24, 8)
+    wanted = {f".text.{kernel.symbol}".encode() for kernel in binary.kernels.values()}
+    own = [at for at in headers if image[names + number(at, 4) :].partition(b"\0")[0] in wanted]
+    return "".join(image[number(at + 24, 8) :][: number(at + 32, 8)].hex() for at in own)

@@ -1,0 +1,161 @@
+"""Whether each mutant changes behaviour: differential runs on many shapes, and then memcheck and racecheck."""
+
+import pickle
+import re
+import subprocess
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.mutation.mutants import Mutant, compiled, suites, variants
+from benchmarks.mutation.shapes import shapes
+from harness.check.case import CaseData, Instance
+from harness.check.usercode import UserCode
+from harness.compiler.binary import Binary, Unit
+from harness.compiler.signature import bind
+from harness.device.cuda.device import CudaDevice
+from harness.runner.entries import make_entry
+from harness.runner.sanitize import find_sanitizer
+from harness.suite.cells import expand
+from harness.suite.model import Function, Role, Zero
+from harness.suite.values import Array
+
+PROCESSES = 8
+_SECONDS = 20  # for one mutant, after which its process is ended
+
+
+class _Unwatched:
+    def kernel(self, seconds: float) -> None: ...
+    def python(self, function: Function, seconds: float) -> None: ...
+    def harness(self) -> None: ...
+
+
+def _workload(device: CudaDevice, instance: Instance, binary: Binary) -> dict[str, Any]:
+    """An instance as plain data. A buffer that is not an input is given by its size."""
+    plan = instance.plan
+    buffers = {
+        buffer.name: device.download(instance.inputs.data(buffer, plan.views(buffer)).address, buffer.nbytes)
+        if buffer.role.is_input
+        else buffer.nbytes
+        for buffer in plan.buffers
+    }
+
+    def packed(step: Any) -> list[str | bytes]:
+        bound = bind(step, binary.kernels[step.kernel].parameters, plan)
+        return [arg.name if isinstance(arg, Array) else np.array(arg.value, str(arg.dtype)).tobytes() for arg in bound]
+
+    return {
+        "buffers": buffers,
+        "steps": [
+            step.name if isinstance(step, Zero) else (step.kernel, step.grid, step.block, step.shared, packed(step))
+            for step in plan.steps
+        ],
+        "arrays": {
+            name: (
+                array.buffer,
+                array.dtype.name,
+                array.shape,
+                *((array.window.offset, array.window.strides) if array.window else (0, None)),
+            )
+            for name, array in plan.arrays.items()
+            if array.role is not Role.SCRATCH and not plan.views(array)
+        },
+        "outputs": [array.name for array in plan.outputs],
+    }
+
+
+def _loadable(binary: Binary) -> tuple[bytes, dict[str, str]]:
+    return binary.image, {name: kernel.symbol for name, kernel in binary.kernels.items()}
+
+
+def _write_jobs(mutants: Sequence[Mutant], folder: Path) -> dict[int, Path]:
+    device, code = CudaDevice(0), UserCode(_Unwatched())
+    instances: dict[tuple[str, str], list[Instance]] = {}
+    units: dict[tuple[str, str], Unit] = {}
+    for key in sorted({(mutant.suite, mutant.variant) for mutant in mutants}):
+        suite, variant = suites()[key[0]], variants()[key]
+        alone = replace(variant, configurations=variant.configurations[-1:])
+        cells = expand(replace(suite, variants=(alone,), check=(*shapes(suite.name), *suite.check), bench=()))
+        entries = [entry for cell in cells if (entry := make_entry(cell, device.gpu)).exists]
+        instances[key] = [CaseData(device, code).instance(entry.cell, 5) for entry in entries]
+        each = [entry.unit for entry in entries if entry.unit]
+        units[key] = replace(each[0], kernels=tuple({name: None for unit in each for name in unit.kernels}))
+
+    def write(mutant: Mutant) -> Path:
+        key = (mutant.suite, mutant.variant)
+        binary = compiled(mutant.variant_in(folder), units[key], f"mutant{mutant.number}_")
+        job = {"number": mutant.number, "original": folder / "-".join(key), "binary": _loadable(binary)}
+        (path := folder / f"job_{mutant.number}").write_bytes(pickle.dumps(job))
+        return path
+
+    with ThreadPoolExecutor(2 * PROCESSES) as pool:
+        for key, binary in zip(units, pool.map(lambda key: compiled(variants()[key], units[key]), units), strict=True):
+            workloads = [_workload(device, instance, binary) for instance in instances[key]]
+            (folder / "-".join(key)).write_bytes(pickle.dumps((workloads, _loadable(binary))))
+        return dict(zip((mutant.number for mutant in mutants), pool.map(write, mutants), strict=True))
+
+
+def _run(wrapper: list[str], jobs: dict[int, Path]) -> dict[int, set[str]]:
+    """The events of each job. A job that ends its process has started and not finished, and the rest go to a new one."""
+    events: dict[int, set[str]] = defaultdict(set)
+    script = [sys.executable, str(Path(__file__).with_name("differential.py")), "watched" if wrapper else "compare"]
+
+    def work(numbers: list[int]) -> None:
+        while left := [number for number in numbers if "started" not in events[number]]:
+            command = [*wrapper, *script, *(str(jobs[number]) for number in left)]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+                assert process.stdout is not None
+                (limit := threading.Timer(_SECONDS, process.kill)).start()
+                last = ""
+                for last in process.stdout:
+                    if event := re.match(r"@ (-?\d+) (\S+)", last):
+                        events[int(event[1])].add(event[2])
+                        limit.cancel()
+                        (limit := threading.Timer(_SECONDS, process.kill)).start()
+                    elif race := re.search(r"Race reported.* in \S*mutant(-?\d+)_", last):
+                        events[int(race[1])].add("race")
+                limit.cancel()
+            if "started" not in events[left[0]]:
+                raise RuntimeError(f"The judge did not start: {last}")
+
+    with ThreadPoolExecutor(PROCESSES) as pool:
+        list(pool.map(work, (list(jobs)[share::PROCESSES] for share in range(PROCESSES))))
+    return events
+
+
+def judge(mutants: Sequence[Mutant], folder: Path) -> dict[int, dict[str, Any]]:
+    """For each mutant, what showed a change, if anything did, and what the usual check made of it.
+
+    Each original goes through too, under a negative number. One that showed a change would discredit the judge.
+    """
+    keys = sorted({(mutant.suite, mutant.variant) for mutant in mutants})
+    controls = [Mutant(-1 - number, *key, "none", "common.cuh", 0, 0, "") for number, key in enumerate(keys)]
+    jobs = _write_jobs([*mutants, *controls], folder)
+    found: dict[int, dict[str, Any]] = {}
+    for number, events in _run([], jobs).items():
+        change = "differs" if "differs" in events else None if "finished" in events else "faults"
+        found[number] = {"change": change, "passes": sorted(event for event in events if event.startswith("allclose"))}
+    for tool in ("memcheck", "racecheck"):
+        wrapper = [
+            find_sanitizer(),
+            "--tool",
+            tool,
+            "--report-api-errors",
+            "no",
+            "--show-backtrace",
+            "no",
+            "--print-limit",
+            "0",
+        ]
+        unchanged = {number: path for number, path in jobs.items() if not found[number]["change"]}
+        for number, events in _run(wrapper, unchanged).items():
+            if "race" in events or "finished" not in events:
+                found[number]["change"] = tool
+    return found
