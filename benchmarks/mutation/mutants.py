@@ -121,7 +121,7 @@ def _sites(file: Path, kind: str) -> Iterator[tuple[int, int, str]]:
 
 
 def draw(seed: int, count: int, folder: Path) -> list[Mutant]:
-    """Kinds take turns. A change counts only if it compiles, and changes the code of the variant that it is drawn for."""
+    """Kinds take turns. A change counts only if it compiles, and alters the code of the variant it is drawn for."""
     chance, seen = random.Random(seed), set()
     mutants: list[Mutant] = []
     originals: dict[tuple[str, str], tuple[Unit, str]] = {}
@@ -136,7 +136,8 @@ def draw(seed: int, count: int, folder: Path) -> list[Mutant]:
         sites = [(file, *site) for file in snapshot(unit.source, (), ()).files for site in _sites(file, kind)]
         if not sites or (site := chance.choice(sites)) in seen:
             continue
-        mutant = Mutant(len(mutants), *key, kind, str(site[0].relative_to(ROOT / "kernels")), *site[1:])
+        file, start, end, text = site
+        mutant = Mutant(len(mutants), key[0], key[1], kind, str(file.relative_to(ROOT / "kernels")), start, end, text)
         try:
             if _code(compiled(mutant.variant_in(folder), unit)) != original:
                 seen.add(site)

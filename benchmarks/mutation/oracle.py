@@ -103,7 +103,7 @@ def _write_jobs(mutants: Sequence[Mutant], folder: Path) -> dict[int, Path]:
 
 
 def _run(wrapper: list[str], jobs: dict[int, Path]) -> dict[int, set[str]]:
-    """The events of each job. A job that ends its process has started and not finished, and the rest go to a new one."""
+    """The events of each job. One that ends its process has started and not finished, and the rest go to a new one."""
     events: dict[int, set[str]] = defaultdict(set)
     script = [sys.executable, str(Path(__file__).with_name("differential.py")), "watched" if wrapper else "compare"]
 

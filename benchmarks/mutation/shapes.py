@@ -49,7 +49,7 @@ def _shape(suite: str, pick: Callable[..., int]) -> Axes:
         case "rowwise_adam":
             sizes = {"R": 70, "n": pick(64, 1, 7, 33), "D": pick(128, 8, 60, 260), "step": pick(7, 1, 50)}
             return {**sizes, "dtype": word("float32", "float16"), "eps": pick(0, 1) / 10 + 1e-8}
-    net = {"net": word("small", "wide"), "m": pick(8, 1, 3, 20), "memory": word("standard", "fading")}
+    net: Axes = {"net": word("small", "wide"), "m": pick(8, 1, 3, 20), "memory": word("standard", "fading")}
     return {**net, "dtype": word("float64", "float32")}
 
 

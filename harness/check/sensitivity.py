@@ -84,7 +84,7 @@ class Sensitivity:
         self.fan_in = fan_in
 
     def _count_each(self) -> None:
-        """Nudge half of the inputs, a quarter, an eighth... An element of L terms moves on about log2(L) + 1/3 rungs."""
+        """Nudge half of the inputs, a quarter, and so on. An element of L terms moves on log2(L) + 1/3 rungs."""
         least, rungs, share = _MOVED * (self.size + self.spread), self._xp.zeros_like(self.spread), 1.0
         while (share := share / 2) > 2.0**-32:
             moves: Any = sum(1 * self._moved(share, least) for _ in range(_LADDER_TRIALS))

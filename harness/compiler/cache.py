@@ -15,8 +15,6 @@ from harness.compiler.binary import Binary, Kernel, Variable
 from harness.compiler.signature import Parameter
 from harness.files import write_atomically
 
-_FORMAT = 1
-
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("HARNESS_CACHE_DIR"):
@@ -24,8 +22,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernel-harness"
 
 
+def fingerprint(*folders: Path) -> str:
+    """Of the harness's own files that shape a binary or an entry. It is part of every key."""
+    files = sorted(file for folder in folders for file in folder.rglob("*") if file.is_file() and file.suffix != ".pyc")
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
 def _path(key: object) -> Path:
-    name = hashlib.sha256(repr((_FORMAT, key)).encode()).hexdigest()
+    name = hashlib.sha256(repr(key).encode()).hexdigest()
     return cache_folder() / name[:2] / name
 
 

@@ -4,7 +4,6 @@ The reports come from the compiler's ThreadSanitizer and alignment instrumentati
 harness/device/cpu/runtime answers the calls itself.
 """
 
-import hashlib
 import os
 import re
 import shlex
@@ -14,8 +13,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness.compiler import rewrite, signature
+from harness.compiler import cache, rewrite, signature
 from harness.compiler.binary import Binary, Kernel, Unit, Variable
+from harness.compiler.macros import split_macros
 from harness.compiler.nvrtc import MissingCompilerError
 from harness.compiler.sources import Sources
 from harness.results import CellError, Reason
@@ -57,9 +57,7 @@ class HostCompiler:
             raise MissingCompilerError(f"The C++ compiler {self._command[0]} does not run. Reinstall it, or set CXX.")
         self.name = version.partition("\n")[0]
         self._flags = (*_COMMON, *_SEMANTICS, *_INSTRUMENTED, *(_CLANG if "clang" in version else _GCC))
-        own = [*sorted(_DEVICE.glob("*/**/*")), Path(__file__), Path(rewrite.__file__)]
-        contents = [file.read_bytes() for file in own if file.is_file() and file.suffix != ".pyc"]
-        self._own = hashlib.sha256(b"".join(contents) + signature.probe_source().encode()).hexdigest()
+        self._own = cache.fingerprint(Path(__file__).parent, _DEVICE / "include", _DEVICE / "runtime")
 
     def identity(self, sources: Sources | None = None) -> object:
         return self.name, self._command, os.uname().machine, self._own, self._vouched
@@ -109,7 +107,7 @@ class HostCompiler:
             if status:
                 raise self._failure(log, "", sources)
             symbols, mangled = (self._run(["nm", *flags, "unit.so"], folder)[1] for flags in (_DEMANGLED, ()))
-            probes = dict(re.findall(r"_Z\d+harness_probe_(\d+)(N\w+)", mangled))
+            probes = dict(re.findall(r"_Z\d+harness_probe_(\d+)_(\w+)", mangled))
             kernels = {
                 kernel: Kernel(f"harness_entry_{index}", signature.decode(probes[str(index)]))
                 for index, kernel in enumerate(unit.kernels)
@@ -118,19 +116,23 @@ class HostCompiler:
 
     def _preprocess(self, unit: Unit, sources: Sources, cc: int, folder: Path) -> str:
         entries = "".join(
-            f"HARNESS_ENTRY({index}, {kernel})\nvoid harness_probe_{index}({signature.probe_type(kernel)}) {{}}\n"
+            f"HARNESS_ENTRY({index}, {kernel})\nvoid harness_probe_{index}_({signature.probe_type(kernel)}) {{}}\n"
             for index, kernel in enumerate(unit.kernels)
         )
-        files = sources.headers | {"unit.cpp": sources.text + signature.probe_source() + entries}
+        # Our headers come before the user's macros, which may have any name.
+        ours = (f"#include <{name}>\n" for name in sorted(sources.foreign) if (_DEVICE / "include" / name).is_file())
+        macros, options = split_macros(unit.options)
+        files = sources.headers | {
+            "unit.cpp": "".join(ours) + macros + sources.text + signature.probe_source() + entries
+        }
         # The toolkit's other headers are left empty. What uses them then fails alone, and is named.
         files |= {f"absent/{name}": "" for name in sources.foreign if ".." not in name and not name.startswith("/")}
         for file, text in files.items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_text(text, encoding="utf-8")
-        macros = [re.sub(r"^--define-macro=", "-D", option) for option in unit.options]
         command = [
             *(*self._command, *_COMMON, *_standard(unit), "-E", f"-D__CUDA_ARCH__={10 * cc}"),
-            *(option for option in macros if option.startswith(("-D", "-U"))),
+            *(option for option in options if option.startswith(("-D", "-U"))),
             *(f"-I{path}" for path in (*sources.search, _DEVICE / "include")),
             *("-idirafter", "absent", "-include", "harness_cuda.h", "unit.cpp", "-o", "unit.ii"),
         ]

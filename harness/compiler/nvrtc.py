@@ -8,9 +8,11 @@ import os
 import re
 import struct
 from functools import cached_property
+from pathlib import Path
 
-from harness.compiler import ptx, signature, toolkit
+from harness.compiler import cache, ptx, signature, toolkit
 from harness.compiler.binary import Binary, Unit
+from harness.compiler.macros import split_macros
 from harness.compiler.sources import Sources
 from harness.errors import suggest
 from harness.results import CellError, Reason
@@ -39,7 +41,7 @@ class Nvrtc:
         library = toolkit.loaded_library("libnvrtc")
         self.name = "NVRTC {}.{}".format(*self.release)
         self._build = library.stat().st_size if library else 0  # tells patch releases apart
-        self._own = hashlib.sha256(signature.probe_source().encode()).hexdigest()
+        self._own = cache.fingerprint(Path(__file__).parent)
 
     def identity(self, sources: Sources) -> object:
         """All that decides a binary, beyond the user's sources, options and target."""
@@ -57,10 +59,10 @@ class Nvrtc:
 
     def compile(self, unit: Unit, sources: Sources, cc: int) -> Binary:
         binding = self._binding
-        text = sources.text + signature.probe_source()
+        text = split_macros(unit.options)[0] + sources.text + signature.probe_source()
         headers, names = ([item.encode() for item in items] for items in (sources.headers.values(), sources.headers))
         program = binding.createProgram(text, sources.name, headers, names)
-        probes = {name: f"&harness_signature::probe<{signature.probe_type(name)}>" for name in unit.kernels}
+        probes = {name: f"&harness_probe<{signature.probe_type(name)}>" for name in unit.kernels}
         try:
             for expression in (*probes, *probes.values()):
                 binding.addNameExpression(program, expression)
@@ -86,7 +88,7 @@ class Nvrtc:
         return Binary(_whole(image), kernels)
 
     def _options(self, unit: Unit, sources: Sources, cc: int) -> list[str]:
-        options = [option for option in unit.options if not option.startswith("--pre-include=")]
+        options = [option for option in split_macros(unit.options)[1] if not option.startswith("--pre-include=")]
         chosen = [option for option in options if re.match(r"-arch|--gpu-architecture", option)]
         # The GPU decides the architecture. Only a suffix, as in sm_90a, is the user's to add.
         suffix = next((match[1] for option in chosen if (match := re.search(rf"_{cc}([af])$", option))), "")

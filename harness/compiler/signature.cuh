@@ -1,55 +1,54 @@
-// Appended to the user's source. It spells a kernel's parameter types as integers in the name of a variable,
-// where signature.py reads them back: kind + 10 * (1 if pointer, 2 if pointer to vector) + 100 * size.
+// Appended to the user's source. It spells a kernel's parameter types as integers in the name of a variable, where
+// signature.py reads them back: kind + 10 * (1 if pointer, 2 if pointer to vector) + 100 * size.
+// The user's macros are in force here, and may well be called T or N. So every name has a prefix.
 
 struct __half;
 struct __half2;
 struct __nv_bfloat16;
 struct __nv_bfloat162;
 
-namespace harness_signature {
+enum { harness_other, harness_int, harness_uint, harness_float, harness_half, harness_bfloat, harness_bool, harness_byte };
 
-enum { k_other, k_int, k_uint, k_float, k_half, k_bfloat, k_bool, k_byte };
-
-template <class T> struct element { static constexpr int code = k_other, vector = 0; };
-template <class T> struct element<const T> : element<T> {};
-template <class T> struct element<volatile T> : element<T> {};
-template <class T> struct element<const volatile T> : element<T> {};
+template <class harness_T> struct harness_element { enum { harness_code = harness_other, harness_vector = 0 }; };
+template <class harness_T> struct harness_element<const harness_T> : harness_element<harness_T> {};
+template <class harness_T> struct harness_element<volatile harness_T> : harness_element<harness_T> {};
+template <class harness_T> struct harness_element<const volatile harness_T> : harness_element<harness_T> {};
 
 #define HARNESS_TYPE(T, kind, size, is_vector) \
-    template <> struct element<T> { static constexpr int code = kind + 100 * (size), vector = is_vector; };
+    template <> struct harness_element<T> { enum { harness_code = kind + 100 * (size), harness_vector = is_vector }; };
 #define HARNESS_TYPES(T, name, kind)                                                      \
     HARNESS_TYPE(T, kind, sizeof(T), 0) HARNESS_TYPE(name##2, kind, sizeof(T), 1)         \
     HARNESS_TYPE(name##3, kind, sizeof(T), 1) HARNESS_TYPE(name##4, kind, sizeof(T), 1)
-HARNESS_TYPES(signed char, char, k_int)
-HARNESS_TYPES(unsigned char, uchar, k_uint)
-HARNESS_TYPES(short, short, k_int)
-HARNESS_TYPES(unsigned short, ushort, k_uint)
-HARNESS_TYPES(int, int, k_int)
-HARNESS_TYPES(unsigned, uint, k_uint)
-HARNESS_TYPES(long, long, k_int)
-HARNESS_TYPES(unsigned long, ulong, k_uint)
-HARNESS_TYPES(long long, longlong, k_int)
-HARNESS_TYPES(unsigned long long, ulonglong, k_uint)
-HARNESS_TYPES(float, float, k_float)
-HARNESS_TYPES(double, double, k_float)
-HARNESS_TYPE(char, k_byte, 1, 0)
-HARNESS_TYPE(bool, k_bool, 1, 0)
-HARNESS_TYPE(__half, k_half, 2, 0)
-HARNESS_TYPE(__half2, k_half, 2, 1)
-HARNESS_TYPE(__nv_bfloat16, k_bfloat, 2, 0)
-HARNESS_TYPE(__nv_bfloat162, k_bfloat, 2, 1)
+HARNESS_TYPES(signed char, char, harness_int)
+HARNESS_TYPES(unsigned char, uchar, harness_uint)
+HARNESS_TYPES(short, short, harness_int)
+HARNESS_TYPES(unsigned short, ushort, harness_uint)
+HARNESS_TYPES(int, int, harness_int)
+HARNESS_TYPES(unsigned, uint, harness_uint)
+HARNESS_TYPES(long, long, harness_int)
+HARNESS_TYPES(unsigned long, ulong, harness_uint)
+HARNESS_TYPES(long long, longlong, harness_int)
+HARNESS_TYPES(unsigned long long, ulonglong, harness_uint)
+HARNESS_TYPES(float, float, harness_float)
+HARNESS_TYPES(double, double, harness_float)
+HARNESS_TYPE(char, harness_byte, 1, 0)
+HARNESS_TYPE(bool, harness_bool, 1, 0)
+HARNESS_TYPE(__half, harness_half, 2, 0)
+HARNESS_TYPE(__half2, harness_half, 2, 1)
+HARNESS_TYPE(__nv_bfloat16, harness_bfloat, 2, 0)
+HARNESS_TYPE(__nv_bfloat162, harness_bfloat, 2, 1)
 
-template <class T> struct parameter {
-    static constexpr int kind = __is_enum(T) ? k_int : element<T>::vector ? k_other : element<T>::code % 10;
-    static constexpr int code = kind + 100 * sizeof(T);
+template <class harness_T> constexpr int harness_parameter =
+    100 * sizeof(harness_T) + (__is_enum(harness_T)                        ? int(harness_int)
+                               : harness_element<harness_T>::harness_vector != 0 ? int(harness_other)
+                                                                           : harness_element<harness_T>::harness_code % 10);
+template <class harness_T> constexpr int harness_parameter<harness_T*> =
+    harness_element<harness_T>::harness_code + 10 + 10 * harness_element<harness_T>::harness_vector;
+
+template <int...> struct harness_list {};
+template <class> struct harness_signature;
+template <class... harness_P> struct harness_signature<void(harness_P...)> {
+    using harness_type = harness_list<harness_parameter<harness_P>...>;
 };
-template <class T> struct parameter<T*> { static constexpr int code = element<T>::code + 10 + 10 * element<T>::vector; };
 
-template <int... codes> struct list {};
-template <class F> struct of;
-template <class... P> struct of<void(P...)> { using type = list<parameter<P>::code...>; };
-template <class... P> struct of<void(P...) noexcept> : of<void(P...)> {};
-
-template <class List> __device__ char probe;
-
-}  // namespace harness_signature
+template <class> __device__ char harness_probe;

@@ -39,11 +39,11 @@ def probe_source() -> str:
 
 
 def probe_type(kernel: str) -> str:
-    return f"harness_signature::of<decltype({kernel})>::type"
+    return f"harness_signature<decltype({kernel})>::harness_type"
 
 
 def decode(mangled: str) -> tuple[Parameter, ...]:
-    codes = map(int, re.findall(r"Li(\d+)E", mangled.partition("4list")[2]))
+    codes = map(int, re.findall(r"Li(\d+)E", mangled.partition("harness_list")[2]))
     return tuple(Parameter(_KINDS[code % 10], code // 100, code % 100 >= 10, code % 100 >= 20) for code in codes)
 
 

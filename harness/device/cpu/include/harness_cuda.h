@@ -87,4 +87,4 @@ template <class... P, int... I> HARNESS_UNWATCHED void harness_call(void (*kerne
 template <class... P> void harness_call(void (*kernel)(P...), void** args) {
     harness_call(kernel, args, harness_count<sizeof...(P)>{});
 }
-#define HARNESS_ENTRY(index, ...) HARNESS_EXPORT void harness_entry_##index(void** args) { harness_call(__VA_ARGS__, args); }
+#define HARNESS_ENTRY(index, ...) HARNESS_EXPORT void harness_entry_##index(void** harness_args) { harness_call(__VA_ARGS__, harness_args); }

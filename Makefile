@@ -1,0 +1,25 @@
+# `make run` and `make test` set up their own environment in .venv. CUDA=12 takes the CUDA 12 packages instead.
+PYTHON ?= python3
+CUDA ?= 13
+BIN := .venv/bin
+READY := .venv/ready-cuda$(CUDA)
+# The toolkit must be the one that the pinned torch was built with.
+PINS := torch==2.13.0 $(if $(filter 13,$(CUDA)),'cuda-toolkit==13.0.*')
+
+.PHONY: run test lint
+run: $(READY)
+	$(BIN)/harness run $(ARGS)
+
+test: $(READY)
+	$(BIN)/python -m pytest -n $(or $(JOBS),2) --dist loadfile --ignore tests/test_gpu_timing.py $(ARGS)
+	$(BIN)/python -m pytest tests/test_gpu_timing.py
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(if $(filter-out $(READY),$(wildcard .venv/ready-*)),--clear) .venv
+	$(BIN)/pip install --quiet $(PINS) --editable '.[cuda$(CUDA),dev]'
+	touch $@

@@ -1,0 +1,165 @@
+"""NVRTC, the cache, and the limits of each target."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import KERNEL, SUITE, run, write_suite
+
+from harness.compiler import cache
+from harness.compiler.binary import Unit
+from harness.compiler.nvrtc import Nvrtc
+from harness.compiler.pool import Pool
+from harness.results import CellError
+
+WITH_HEADER = '#include "inner/outer.cuh"\n' + KERNEL.replace("2 *", "FACTOR *")
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    return Nvrtc()
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HARNESS_CACHE_DIR", str(tmp_path / "cache"))
+    return {"HARNESS_CACHE_DIR": str(tmp_path / "cache")}
+
+
+def build(nvrtc, source, options=(), include=(), kernel="twice", cc=90):
+    """The binary, and whether it had to be compiled."""
+    pool = Pool()
+    try:
+        return pool.compile(nvrtc, Unit(source, options, include, (kernel,)), cc).result(), bool(pool.compiled)
+    finally:
+        pool.close()
+
+
+def with_headers(folder, factor=2, kernel=WITH_HEADER):
+    write_suite(folder, kernel=kernel)
+    (folder / "inner").mkdir(exist_ok=True)
+    (folder / "inner" / "outer.cuh").write_text('#pragma once\n#include "factor.cuh"\n#include "../inner/outer.cuh"\n')
+    (folder / "inner" / "factor.cuh").write_text(f"#define FACTOR {factor}\n")
+    return folder / "kernel.cu"
+
+
+def test_editing_a_header_changes_what_runs_and_a_second_run_compiles_nothing(tmp_path, device):
+    with_headers(tmp_path)
+    environment = {"HARNESS_CACHE_DIR": str(tmp_path / "cache")}
+    first, second = (run(tmp_path / "suite.yaml", device=device, env=environment) for _ in range(2))
+    assert (first.code, second.code, second.json["compiled"]) == (0, 0, 0)
+    assert first.json["compiled"] == second.json["cached"] > 0
+    with_headers(tmp_path, factor=3)
+    edited = run(tmp_path / "suite.yaml", device=device, env=environment)
+    assert edited.results() == {"mismatch"}
+    assert edited.cells[0]["binary"] != first.cells[0]["binary"]
+
+
+def test_the_key_covers_options_instances_and_architecture(tmp_path, nvrtc, own_cache):
+    source = tmp_path / "k.cu"
+    source.write_text("template <int N> __global__ void k(float* x) { *x = *x * N / F; }")
+    ways = [{}, {"options": ("-DF=5",)}, {"kernel": "k<4>"}, {"cc": 80}, {"options": ("-DF=3", "--ftz=true")}]
+    ways = [{"options": ("-DF=3",), "kernel": "k<2>"} | way for way in ways]
+    assert len({build(nvrtc, source, **way)[0].digest for way in ways}) == len(ways)
+    assert not any(build(nvrtc, source, **way)[1] for way in ways)
+
+
+def test_a_header_that_a_macro_names_is_followed(tmp_path, nvrtc, own_cache):
+    kernel = '#define HEADER "inner/outer.cuh"\n#include HEADER\n' + KERNEL.replace("2 *", "FACTOR *")
+    before = build(nvrtc, with_headers(tmp_path / "a", 2, kernel))[0]
+    assert build(nvrtc, with_headers(tmp_path / "a", 3, kernel))[0].digest != before.digest
+
+
+def test_a_new_header_that_hides_another_is_noticed(tmp_path, nvrtc, own_cache):
+    source = with_headers(tmp_path, kernel='#include "factor.cuh"\n' + KERNEL.replace("2 *", "FACTOR *"))
+    before = build(nvrtc, source, include=(tmp_path / "inner",))[0]
+    (tmp_path / "factor.cuh").write_text("#define FACTOR 5\n")
+    assert build(nvrtc, source, include=(tmp_path / "inner",))[0].digest != before.digest
+
+
+def test_neither_the_folder_nor_a_comment_changes_the_cubin(tmp_path, nvrtc, own_cache):
+    kernel = WITH_HEADER.replace("    if", "    assert(n > 0);\n    if")
+    here, there = (
+        with_headers(tmp_path / "a", kernel=kernel),
+        with_headers(tmp_path / "b b", kernel=kernel + "// why\n"),
+    )
+    assert build(nvrtc, here)[0].digest == build(nvrtc, there)[0].digest
+
+
+def test_a_damaged_entry_is_compiled_again_and_writers_do_not_collide(tmp_path, nvrtc, own_cache):
+    source = with_headers(tmp_path)
+    with ThreadPoolExecutor(4) as pool:
+        (digest,) = set(pool.map(lambda _: build(nvrtc, source)[0].digest, range(4)))
+    (entry,) = cache.cache_folder().glob("*/*")
+    entry.write_bytes(entry.read_bytes()[:-100])
+    binary, compiled = build(nvrtc, source)
+    assert (binary.digest, compiled) == (digest, True)
+    shutil.rmtree(cache.cache_folder())
+    cache.cache_folder().write_text("a file, so nothing can be stored")
+    assert build(nvrtc, source)[0].digest == digest
+
+
+def test_an_error_points_at_the_users_own_file_and_line(tmp_path, nvrtc, own_cache):
+    source = with_headers(tmp_path)
+    (tmp_path / "inner" / "factor.cuh").write_text("#define FACTOR 2\n\nint broken = ;\n")
+    with pytest.raises(CellError) as caught:
+        build(nvrtc, source)
+    assert caught.value.reason == "compile_error"
+    assert caught.value.message.startswith(f"{tmp_path}/inner/factor.cuh:3: error")
+
+
+def test_resources_and_the_widest_access_are_read(tmp_path, nvrtc, own_cache):
+    source = tmp_path / "k.cu"
+    source.write_text(
+        "__global__ void __launch_bounds__(128) wide(float4* x) { __shared__ float4 s[9]; s[threadIdx.x] = *x;"
+        " __syncthreads(); *x = s[1]; }\n__global__ void narrow(short* x) { ++*x; }"
+    )
+    wide, narrow = (build(nvrtc, source, kernel=name)[0].kernels[name] for name in ("wide", "narrow"))
+    assert (wide.shared, wide.max_threads, wide.alignment) == (144, 128, 16)
+    assert (narrow.shared, narrow.max_threads, narrow.alignment) == (0, 1024, 2)
+    assert narrow.registers > 0
+
+
+HUNGRY = """
+extern "C" __global__ void hungry(int n, const float* x, float* y) {
+    float kept[100];
+#pragma unroll
+    for (int k = 0; k < 100; ++k) kept[k] = ((const volatile float*)x)[k % n];
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < 100; ++k) y[k % n] = kept[99 - k];
+}
+extern "C" __global__ void newer(int n, const float* x, float* y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+#ifdef NEWER
+    if (__reduce_add_sync(~0u, 1) == 32 && i < n) y[i] = 2 * x[i];
+#endif
+}
+"""
+
+
+def test_each_default_target_says_which_cells_it_cannot_launch(tmp_path):
+    variants = """\
+  roomy: {launch: {<<: *launch, shared: 120000}}
+  hungry: {launch: {<<: *launch, kernel: hungry, block: 1024}}
+  newer: {options: -DNEWER, launch: {<<: *launch, kernel: newer}}
+  fenced: {options: -DNEWER, where: gpu.cc >= 80, launch: {<<: *launch, kernel: newer}}
+"""
+    finished = run(write_suite(tmp_path, SUITE + variants, KERNEL + HUNGRY), "-k", "n == 100", targets=None)
+    fits = {(fit["variant"], fit["target"]): fit for fit in finished.json["targets"]}
+    assert {"T4", "A100", "A10G", "L4", "H100", "B200"} <= {target for _, target in fits}
+    assert [fits["roomy", target]["reason"] for target in ("T4", "A100", "L4")] == ["unsupported", None, "unsupported"]
+    assert "needs 120000 bytes of shared memory; T4 (sm_75) allows 65536" in fits["roomy", "T4"]["message"]
+    assert "registers" in finished.of("hungry")[0]["message"]
+    assert ("fenced", "T4") not in fits
+    results = [cell["reason"] or cell["outcome"] for cell in finished.cells]
+    assert results == ["passed", "passed", "unsupported", "compile_error", "passed"]
+    assert "For T4" in finished.of("newer")[0]["message"]
+
+
+def test_macros_may_have_the_short_names_that_people_use(tmp_path, device):
+    macros = "    defines: {T: float32, N: 2, F: 1, P: 1, I: 1, H: 1, R: 1, list: 1}\n"
+    kernel = "#include <cuda_fp16.h>\n#define code 1\n" + KERNEL.replace("float", "T").replace("2 *", "N *")
+    macros += "  other: {source: other.cu, defines: {size: 1, type: 1}, launch: *launch}\n"
+    (tmp_path / "other.cu").write_text(KERNEL)
+    assert run(write_suite(tmp_path, SUITE + macros, kernel), device=device).results() == {"passed"}

@@ -1,0 +1,196 @@
+"""Records and the asv database. The runs here are made up, and never leave their temporary folders."""
+
+import json
+import math
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+from support import ROOT, commit, git, harness, write_suite
+
+from harness.errors import HarnessError
+from harness.history import asv, runfile, store
+from harness.history.provenance import provenance
+from harness.history.records import read_records
+from harness.measure.statistics import summarise
+from harness.measure.timer import CONTENDED
+from harness.results import CellResult, DeviceInfo, Outcome, Reason, Run
+
+HASH = "a" * 40
+
+
+def cell(seconds=1e-5, variant="plain", disturbances=(), **fields):
+    timing = summarise([seconds] * 20, "cupti", "cold", disturbances)
+    made = CellResult("suite", variant, {}, {"n": 8}, Outcome.PASSED, time=timing, bench=True, workload="w")
+    return replace(made, **fields)
+
+
+def made_up(number, *cells, commit=HASH, gpu="Test GPU", **fields):
+    device = DeviceInfo("cuda", gpu, driver=f"driver {number}")
+    made = Run(
+        f"run{number}", "0", f"2026-01-01T00:{number:02}:00+00:00", 1.0, commit, None, False, device, cells or (cell(),)
+    )
+    return replace(made, **fields)
+
+
+def series(runs):
+    """The values that asv finds, by commit, variant and case."""
+    found = {}
+    documents = asv.derive(runs)
+    for document in documents.values():
+        for name, row in document.get("results", {}).items():
+            assert row[2] == documents["benchmarks.json"][name]["version"]
+            keys = [(document["commit_hash"][0], variant, case) for variant in row[1][0] for case in row[1][1]]
+            found |= {
+                key: value for key, value in zip(keys, row[0], strict=True) if value is None or not math.isnan(value)
+            }
+    return found
+
+
+def run_asv(folder, *arguments):
+    done = subprocess.run([sys.executable, "-m", "asv", *arguments], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Skipping" not in done.stdout
+    return done.stdout
+
+
+def test_asv_publishes_compares_and_shows_what_record_wrote(tmp_path):
+    project, files, commits = tmp_path / "project", [], []
+    write_suite(project)
+    for number, seconds in enumerate([1e-5, 2e-5]):
+        commits.append(commit(project))
+        failed = cell(variant="other", case={"n": 9}, time=None, outcome=Outcome.FAILED, reason=Reason.MISMATCH)
+        for gpu in ("Test GPU", "<script>/2"):
+            files.append(tmp_path / f"{len(files)}.json")
+            run = made_up(
+                len(files), cell(seconds), failed, cell(suite='a/b("<i>")'), commit=commits[number][:12], gpu=gpu
+            )
+            files[-1].write_text(runfile.dumps(run))
+    assert harness("record", *files, cwd=project).code == 0
+    run_asv(project, "publish")
+    index = (project / "html" / "index.json").read_text()
+    assert len(json.loads(index)["machines"]) == len(json.loads(index)["graph_param_list"]) == 2
+    assert "<" not in index
+    graph = json.loads(
+        next((project / "html" / "graphs").glob("**/machine-Test-GPU/**/suite.cupti_cold.json")).read_text()
+    )
+    assert [values for _, values in graph] == [[None, None, 1e-5, None], [None, None, 2e-5, None]]
+    assert "2.00" in run_asv(project, "compare", *commits, "--machine", "Test-GPU")
+    assert "20.0" in run_asv(project, "show", commits[1], "--machine", "Test-GPU")
+
+
+def test_a_subset_a_new_variant_or_a_new_axis_loses_nothing():
+    runs = [
+        made_up(1, cell(1.0), cell(2.0, "other")),
+        made_up(2, cell(3.0, "other")),
+        made_up(3, cell(4.0, case={"seed": 1, "n": 8}, params={"k": 2}), commit="b" * 40),
+    ]
+    assert series(runs) == {("a", "plain", "n=8"): 1, ("a", "other", "n=8"): 3, ("b", "plain k=2", "n=8 seed=1"): 4}
+
+
+def test_a_changed_workload_starts_a_new_line_and_a_renamed_variant_does_not():
+    runs = [
+        made_up(1, cell(1.0), cell(2.0, "old")),
+        made_up(2, cell(3.0, workload="v"), cell(4.0, "new", was=("old",)), commit="b" * 40),
+    ]
+    assert series(runs) == {
+        ("a", "plain", "n=8 (former workload w)"): 1,
+        ("b", "plain", "n=8"): 3,
+        ("a", "new", "n=8"): 2,
+        ("b", "new", "n=8"): 4,
+    }
+
+
+def test_what_ships_has_a_series_and_a_contended_timing_has_none():
+    runs = [made_up(1, cell(1.0, shipped=True, group="g"), cell(2.0, "other", [CONTENDED]))]
+    assert series(runs) == {("a", "plain", "n=8"): 1, ("a", "(shipped) g", "n=8"): 1}
+
+
+def test_a_record_keeps_everything_but_the_samples(tmp_path):
+    run = made_up(1, cell(repeatable=False, binary="b", params={"flag": False}))
+    assert runfile.decode(json.loads(runfile.dumps(run)), tmp_path) == run
+    store.record([run, run], tmp_path / "results", tmp_path)
+    stripped = replace(run.cells[0], time=replace(run.cells[0].time, samples=()))
+    assert read_records(tmp_path / "results") == ([replace(run, cells=(stripped,))], [])
+    with pytest.raises(HarnessError, match="never overwritten"):
+        store.record([made_up(1, cell(5.0))], tmp_path / "results", tmp_path)
+
+
+def test_eight_writers_at_once_lose_nothing(tmp_path):
+    for number in range(8):
+        (tmp_path / f"{number}.json").write_text(runfile.dumps(made_up(number, cell(variant=f"v{number}"))))
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(lambda number: harness("record", f"{number}.json", cwd=tmp_path).code, range(8))) == {0}
+    row = json.loads((tmp_path / "results" / "Test-GPU" / "aaaaaaaa-harness.json").read_text())["results"][
+        "suite.cupti_cold"
+    ]
+    assert row[0] == [1e-5] * 8
+
+
+def test_damage_is_named_and_kept_and_a_newer_format_is_refused(tmp_path):
+    results = tmp_path / "results"
+    store.record([made_up(1), made_up(2)], results, tmp_path)
+    record = next(results.glob("runs/*/*run1.jsonl"))
+    record.write_text(header := record.read_text().splitlines()[0])
+    (results / "benchmarks.json").write_text('{"version": 2, "su')
+    warnings = store.record([], results, tmp_path)
+    assert ["0 of its 1 cells" in warnings[0], "benchmarks.json was damaged" in warnings[1]] == [True, True]
+    assert (record.read_text(), len(list(results.glob("*.damaged")))) == (header, 1)
+    assert "suite.cupti_cold" in json.loads((results / "benchmarks.json").read_text())
+    record.write_text(header.replace('"format":1', '"format":2'))
+    with pytest.raises(HarnessError, match="has format 2"):
+        store.record([], results, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"dirty": false', '"dirty": true', "uncommitted changes"),
+        ('"kind": "cuda"', '"kind": "cpu"', "did not run on a GPU"),
+        (HASH, "../../x", "whole commit hash"),
+        ('"median": 1e-05', '"median": Infinity', "median is 'inf'"),
+        ('"median": 1e-05', '"median": -1', "impossible timing"),
+        ('"cells"', '"sells"', 'lacks "cells"'),
+        ("{", "", "is not JSON"),
+    ],
+)
+def test_record_refuses_a_run_that_does_not_belong(tmp_path, old, new, words):
+    (tmp_path / "run.json").write_text(runfile.dumps(made_up(1)).replace(old, new, 1))
+    finished = harness("record", "run.json", cwd=tmp_path)
+    assert (finished.code, (tmp_path / "results").exists()) == (2, False)
+    assert words in finished.output
+
+
+def test_a_tree_is_clean_only_if_all_that_the_run_reads_is_committed(tmp_path):
+    suite, results = write_suite(tmp_path), tmp_path / "results"
+
+    def state(claimed=None, sources=()):
+        return provenance([suite], [tmp_path / "kernel.cu", *sources], results, claimed)
+
+    assert (state().commit, state(HASH).commit) == (None, HASH)
+    store.record([made_up(1)], results, tmp_path)
+    head = commit(tmp_path)
+    store.record([made_up(2, cell(2.0))], results, tmp_path)
+    (tmp_path / "notes.txt").write_text("untracked, and not read")
+    assert (state().commit, state().dirty, state(head[:8]).commit) == (head, False, head)
+    assert state(sources=[tmp_path / "notes.txt"]).dirty
+    with pytest.raises(HarnessError, match="checked out at"):
+        state(HASH)
+    (tmp_path / "kernel.cu").write_text("// edited")
+    assert state().dirty
+    git(tmp_path, "add", "kernel.cu")
+    assert state(head).dirty
+
+
+def test_the_committed_records_open_whole_and_give_the_committed_database(tmp_path):
+    """They are of format 1, which every later release must read."""
+    runs, damaged = read_records(ROOT / "results")
+    assert runs
+    assert damaged == []
+    shutil.copytree(ROOT / "results" / "runs", tmp_path / "results" / "runs")
+    store.record([], tmp_path / "results", tmp_path)
+    for path in (ROOT / "results").glob("**/*.json"):
+        assert path.read_text() == (tmp_path / path.relative_to(ROOT)).read_text()

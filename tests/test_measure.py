@@ -1,0 +1,79 @@
+"""The sampling schedule and its statistics, on a simulated timer."""
+
+import random
+
+import pytest
+
+from harness.measure import schedule
+from harness.measure.schedule import NothingMeasuredError, measure
+from harness.measure.statistics import median_interval
+from harness.measure.timer import CONTENDED, UNSTEADY, Batch, Job
+
+
+class SimulatedTimer:
+    method, l2 = "simulated", "cold"
+
+    def __init__(self, times, disturbed=lambda batch: False):
+        """`times` has a function of the batch's number for each job."""
+        self.times = {Job(lambda: None, (), 1): time for time in times}
+        self.disturbed, self.orders = disturbed, []
+
+    def sample(self, jobs):
+        self.orders.append(list(jobs))
+        number = len(self.orders)
+        slowdown = 3 if self.disturbed(number) else 1
+        readings = tuple(
+            (slowdown * seconds, int(seconds > 0)) for seconds in (self.times[job](number) for job in jobs)
+        )
+        return Batch(readings, (CONTENDED,) * (slowdown > 1))
+
+    def measure(self):
+        return measure(list(self.times), self, pause=lambda seconds: None)
+
+
+def test_a_steady_job_stops_early_and_a_noisy_one_goes_on():
+    noise = random.Random(0)
+    steady, noisy, slow = SimulatedTimer([lambda _: 1e-4, lambda _: noise.gauss(1e-4, 2e-6), lambda _: 1e-1]).measure()
+    assert (steady.median, slow.count) == (1e-4, schedule.FEWEST)
+    assert schedule.USUAL <= steady.count < noisy.count <= schedule.MOST
+    assert noisy.median == pytest.approx(1e-4, rel=0.02)
+
+
+def test_every_round_has_each_job_once_in_a_new_order():
+    timer = SimulatedTimer([lambda _: 1e-5] * 6)
+    timer.measure()
+    rounds = [tuple(order[at : at + 6]) for order in timer.orders for at in range(0, len(order), 6)]
+    assert all(set(each) == set(timer.times) for each in rounds)
+    assert len(set(rounds)) > len(rounds) / 2
+
+
+def test_warm_up_lasts_until_the_times_settle():
+    (timing,) = SimulatedTimer([lambda batch: 1e-4 * max(1, 3 - 0.3 * batch)]).measure()
+    assert (max(timing.samples), timing.disturbances) == (1e-4, ())
+
+
+def test_times_that_never_settle_are_marked():
+    assert SimulatedTimer([lambda batch: 1e-4 * 1.2**batch]).measure()[0].disturbances == (UNSTEADY,)
+
+
+def test_a_passing_disturbance_is_measured_again():
+    (timing,) = SimulatedTimer([lambda _: 1e-4], lambda batch: batch in (3, 4)).measure()
+    assert (max(timing.samples), timing.disturbances) == (1e-4, ())
+
+
+def test_a_lasting_disturbance_is_marked_after_bounded_retries():
+    timer = SimulatedTimer([lambda _: 1e-4], lambda batch: True)
+    assert timer.measure()[0].disturbances == (CONTENDED,)
+    assert len(timer.orders) == 4 + schedule.RETRIES
+
+
+def test_no_records_give_no_time():
+    with pytest.raises(NothingMeasuredError):
+        SimulatedTimer([lambda _: 0]).measure()
+
+
+@pytest.mark.parametrize("count", [8, 20, 100])
+def test_the_interval_holds_the_true_median_99_times_in_100(count):
+    chance = random.Random(count)
+    intervals = [median_interval(sorted(chance.lognormvariate(0, 1) for _ in range(count))) for _ in range(3000)]
+    assert 0.985 < sum(low <= 1 <= high for low, high in intervals) / len(intervals) < 1

@@ -1,0 +1,192 @@
+"""The command: exit codes, outputs, planted faults, warnings, and machines that lack something."""
+
+import json
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+from support import KERNEL, REFERENCE, SUITE, TESTS, TIMED_SUITE, commit, harness, run, write_suite
+
+BROKEN = KERNEL + KERNEL.replace("twice", "tail").replace("i < n", "i < n && i < 64")
+NO_COMPILER = {"CXX": "/nonexistent/c++"}
+
+
+@pytest.fixture
+def no_nvrtc(tmp_path):
+    (tmp_path / "hidden").mkdir()
+    (tmp_path / "hidden" / "cupy.py").write_text("raise ImportError('No module named cupy')")
+    return {"PYTHONPATH": f"{tmp_path / 'hidden'}:{TESTS.parent}"}
+
+
+def test_without_a_gpu_nothing_is_timed_or_stored_and_it_says_so(tmp_path):
+    suite = write_suite(tmp_path, TIMED_SUITE)
+    head = commit(tmp_path)
+    finished = run(suite, record=True, cwd=tmp_path, device="auto", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (finished.code, finished.json["format"], finished.json["commit"], finished.json["dirty"]) == (
+        0,
+        1,
+        head,
+        False,
+    )
+    assert finished.json["device"]["kind"] == "cpu"
+    contract = {"suite": "suite", "variant": "plain", "params": {}, "outcome": "passed", "reason": None, "time": None}
+    assert [cell["case"] for cell in finished.cells if cell.items() >= contract.items()] == [{"n": 1}, {"n": 100}]
+    assert "No GPU was used" in finished.output
+    assert "Not established: any timing" in finished.output
+    assert "\x1b" not in finished.output
+    assert finished.output.isascii()
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["-k", "absent"], 2, "selects none"),
+        (["-k", "n =="], 2, "not an expression"),
+        (["--device", "gpu"], 2, "Did you mean"),
+        (["--targets", "H1000"], 2, 'Did you mean "H100"'),
+        (["--commit", "main"], 2, "commit hash"),
+        (["--json", "."], 2, "is a folder"),
+        (["--jsno", "x"], 2, "--json"),
+        (["suite.yml"], 2, 'Did you mean "suite.yaml"'),
+        (["--device", "cuda:99"], 3, "needs a GPU"),
+        (["--device", "cpu", "--targets", "T4", "-k", "n > 100"], 3, "1 bench cell"),
+    ],
+)
+def test_exit_codes(tmp_path, arguments, code, words):
+    write_suite(tmp_path, TIMED_SUITE)
+    finished = harness("run", "suite.yaml", *arguments, cwd=tmp_path)
+    assert finished.code == code
+    assert words in finished.output
+
+
+def test_a_misspelt_name_in_a_suite_with_inputs_stops_the_run(tmp_path):
+    suite = SUITE.replace("cdiv(n, 64)", "blocsk") + "inputs: reference.py:given\n"
+    finished = run(write_suite(tmp_path, suite, reference=REFERENCE + "def given():\n    return {'blocks': 2}\n"))
+    assert finished.code == 2
+    assert 'suite.yaml:13: unknown name "blocsk". Did you mean "blocks"?' in finished.output
+
+
+def test_scalars_of_the_inputs_function_serve_in_shapes_and_in_where(tmp_path):
+    suite = SUITE.replace("{n: [1, 100]}", "{size: [3, 50]}") + "    where: n > 40\ninputs: reference.py:given\n"
+    given = "def given(rng, size):\n    n = size + rng.integers(9)\n    return {'n': n, 'x': rng.normal(size=n)}\n"
+    finished = run(write_suite(tmp_path, suite, reference=REFERENCE + given))
+    assert [(cell["case"], cell["outcome"]) for cell in finished.cells] == [({"size": 50}, "passed")]
+
+
+def test_the_replay_command_runs_that_one_cell(tmp_path):
+    variants = """  "it's $HOME": {params: {mode: [a b, c]}, launch: {<<: *launch, kernel: tail}}\n"""
+    finished = run(write_suite(tmp_path / "my suites", SUITE + variants, BROKEN), cwd=tmp_path)
+    failed = next(cell for cell in finished.cells if cell["reason"])
+    assert failed["replay"] in finished.output
+    assert run(*shlex.split(failed["replay"])[2:], cwd=tmp_path).cells == [failed]
+
+
+def test_planted_faults_must_be_noticed_for_their_reason(tmp_path):
+    variants = """\
+  noticed: {expect: [race, unwritten], launch: {<<: *launch, kernel: tail}}
+  unnoticed: {expect: mismatch, launch: *launch}
+  otherwise: {expect: misaligned, launch: {<<: *launch, kernel: tail}}
+"""
+    suite = write_suite(tmp_path, SUITE + variants, BROKEN)
+    finished = run(suite)
+    assert finished.code == 1
+    assert [(cell["outcome"], cell["caught"]) for cell in finished.of("noticed")] == [
+        ("passed", None),
+        ("passed", "unwritten"),
+    ]
+    assert finished.results("unnoticed") == {"unnoticed"}
+    assert finished.results("otherwise") == {"unnoticed", "unwritten"}
+    assert run(suite, "-k", "variant == 'noticed'").code == 0
+    assert run(suite, "-k", "variant == 'noticed' and n == 1").code == 3
+
+
+SUM = (
+    'extern "C" __global__ void twice(int n, const float* x, float* y) { double s = 0; while (n--) s += x[n]; *y = s; }'
+)
+SUM_SUITE = (
+    SUITE.replace("shape: n, role", "shape: 1, role").replace("cdiv(n, 64)", "1").replace("block: 64", "block: 1")
+)
+IN_PLACE = SUITE.replace("role: out", "role: inout") + "tolerance: {atol: 1e-2}\n"
+
+
+@pytest.mark.parametrize(
+    ("suite", "kernel", "reference", "words"),
+    [
+        (SUITE, KERNEL, "2 * x", None),
+        (SUITE + "tolerance: {atol: 100}\n", KERNEL, "2 * x", "all zeros would pass"),
+        (SUITE.replace("shape: n}", "shape: n, init: zeros}"), KERNEL, "2 * x", "the right answer in every case"),
+        (IN_PLACE, KERNEL.replace("= 2 *", "+= 1e-4f *"), "y + 1e-4 * x", "leaving it untouched would pass"),
+        (SUITE, KERNEL, "2 * x.astype('float32')", "returns y as float32"),
+        (SUM_SUITE.replace("[1, 100]", "100000"), SUM, "x.sum()", "too long to notice a dropped term"),
+        (SUM_SUITE.replace("[1, 100]", "[9, 100000]"), SUM, "x.sum()", None),
+    ],
+)
+def test_a_weak_check_passes_with_a_warning(tmp_path, suite, kernel, reference, words):
+    finished = run(write_suite(tmp_path, suite, kernel, f"def twice(x, y):\n    return {reference}\n"))
+    assert finished.code == 0
+    assert bool(finished.json["warnings"]) == bool(words)
+    assert words is None or words in finished.output
+
+
+def test_users_text_stays_text_in_every_report(tmp_path):
+    name = "<script>|[bold]*@all*`&\\e[31m"
+    variants = f'  "{name}": {{launch: {{<<: *launch, kernel: tail}}}}\n'
+    flags = ["--markdown", tmp_path / "out" / "report.md", "--junit", tmp_path / "out" / "report.xml"]
+    finished = run(write_suite(tmp_path, SUITE + variants, BROKEN), *flags)
+    assert "<script>|[bold]*@all*`&?[31m" in finished.output
+    suite = ElementTree.parse(tmp_path / "out" / "report.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("4", "1")
+    assert suite.find("testcase/failure/..").get("name").startswith("<script>|[bold]")
+    outside_code = "".join((tmp_path / "out" / "report.md").read_text().split("\n```")[::2])
+    assert "&#60;script&#62;&#124;" in outside_code
+    assert not any(markup in outside_code for markup in ("<script", "@all", "[bold]"))
+
+
+def test_suites_may_have_helper_modules_of_the_same_name(tmp_path):
+    for factor in (2, 3):
+        reference = "import helper\ndef twice(x):\n    print('in the reference')\n    return helper.FACTOR * x\n"
+        write_suite(
+            tmp_path / str(factor), f"name: times{factor}\n{SUITE}", KERNEL.replace("2 *", f"{factor} *"), reference
+        )
+        (tmp_path / str(factor) / "helper.py").write_text(f"FACTOR = {factor}\n")
+    finished = run(tmp_path / "2", tmp_path / "3")
+    assert finished.code == 0
+    assert "in the reference" in finished.output
+
+
+def test_with_no_cxx_compiler_it_still_compiles_for_gpus(tmp_path):
+    finished = run(write_suite(tmp_path), env=NO_COMPILER)
+    assert (finished.code, finished.results()) == (3, {"unsupported"})
+    assert finished.json["targets"][0]["resources"]["registers"] > 0
+    assert "apt install g++" in finished.output
+    assert run(write_suite(tmp_path, kernel=KERNEL + "oops"), env=NO_COMPILER).results() == {"compile_error"}
+
+
+def test_with_no_nvrtc_it_still_executes(tmp_path, no_nvrtc):
+    finished = run(write_suite(tmp_path), env=no_nvrtc)
+    assert (finished.code, finished.json["targets"]) == (0, [])
+    assert "cuda13" in finished.output
+    misspelt = run(write_suite(tmp_path, kernel=KERNEL.replace("x[i]", "z[i]")), env=no_nvrtc)
+    assert misspelt.results() == {"compile_error"}
+    assert "kernel.cu:3" in misspelt.output
+    assert run(write_suite(tmp_path, SUITE.replace("int32", "int64")), env=no_nvrtc).results() == {"signature"}
+
+
+def test_with_neither_there_is_no_answer(tmp_path, no_nvrtc):
+    finished = run(write_suite(tmp_path), env=no_nvrtc | NO_COMPILER)
+    assert finished.code == 3
+    assert "cuda13" in finished.output
+    assert "apt install g++" in finished.output
+
+
+def test_help_and_a_bad_suite_import_nothing_heavy(tmp_path):
+    for arguments in (["--help"], ["run", write_suite(tmp_path, "sorce: x")]):
+        imported = harness(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).output
+        assert "harness.cli" in imported
+        assert not any(f" {name}\n" in imported for name in ("numpy", "torch", "cupy"))
+
+
+def test_json_can_go_to_a_pipe(tmp_path):
+    finished = harness("run", write_suite(tmp_path), "--device", "cpu", "--targets", "H100", "--json", "/dev/stdout")
+    assert json.JSONDecoder().raw_decode(finished.output)[0]["format"] == 1
