@@ -8,6 +8,7 @@ cases:
     - {B: 2, C: 3, Hi: 13, Wi: 22, Ho: 7, Wo: 11, nr: 3, nf: 3}
     - {B: 1, C: 1, Hi: 4, Wi: 9, Ho: 7, Wo: 3, nr: 5, nf: 2}        # five filters, and rows without a run
     - {B: 1, C: 1, Hi: 3, Wi: 259, Ho: 3, Wo: 259, nr: 1, nf: 0, cutoff: 0.05}    # more longitudes, and entries, than threads
+    - {B: 1, C: 1, Hi: 9, Wi: 600, Ho: 3, Wo: 4, nr: 3, nf: 2}      # thousands of entries in a run
   bench:
     - {B: 32, C: 8, Hi: 128, Wi: 256, Ho: 128, Wo: 256, nr: 3, nf: 0}
     - {B: 32, C: 8, Hi: 129, Wi: 256, Ho: 64, Wo: 128, nr: 3, nf: 2}

@@ -7,7 +7,7 @@ cases:
   check:
     - {P: 1, B: 1, C: 1, H: 1, W: 1, to: longitude}
     - {P: 2, B: 2, C: 3, H: 5, W: [7, 272], to: [longitude, channel]}
-    - {P: 3, B: 1, C: 4, H: 2, W: 100, to: longitude}
+    - {P: 4, B: 2, C: 9, H: 2, W: 133, to: longitude}    # the last rank has the most channels
   bench:
     - {P: 4, B: 1, C: 65, H: 721, W: 1440, to: [longitude, channel]}
 

@@ -8,6 +8,7 @@ cases:
     - {NB: 1, CB: 1, E: 1, K: 1, Kc: 1, width: 1, B: 1}
     - {NB: 2, CB: 3, E: 5, K: 5, Kc: 6, width: 2, B: 7, data: [random, extreme]}
     - {NB: 1, CB: 2, E: 2, K: 19, Kc: 135, width: 45, B: 17}
+    - {NB: 2, CB: 1, E: 2, K: 16, Kc: 128, width: 64, B: 16}    # tiles that divide exactly
   bench:
     - {NB: 4, CB: 4, E: 16, K: 32, Kc: 32, width: 4, B: 1}
     - {NB: 4, CB: 4, E: 16, K: 128, Kc: 128, width: [4, 128], B: 128}

@@ -6,7 +6,7 @@ source: ../kernels/rowwise_adam/vector.cu
 cases:
   check:
     - {R: 1, n: 1, D: 4, dtype: float32, step: 1, eps: 1e-8}
-    # A large eps, because the usual one is lost in rounding and a kernel could forget it.
+    # A large eps, and with it a small beta2: the usual ones leave their terms of the update nearly lost in rounding.
     - {R: 23, n: 13, D: [44, 132], dtype: [float32, float16], step: 7, eps: 0.1, idle: 2}
     - {R: 9, n: 9, D: 512, dtype: float32, step: 1000, eps: 1e-8}
   bench:
@@ -29,7 +29,7 @@ args:
   lr: {dtype: float32, value: 0.01}
   # 0.9 and 0.999 as float32 holds them, so that the bias corrections above belong to the betas that a kernel gets.
   beta1: {dtype: float32, value: 15099494 / 2**24}
-  beta2: {dtype: float32, value: 16760439 / 2**24}
+  beta2: {dtype: float32, value: 0.75 if eps > 0.01 else 16760439 / 2**24}
   eps: float32
   weight_decay: {dtype: float32, value: 0.05}
   weights: {dtype: dtype, shape: [R, D], role: inout}

@@ -121,6 +121,7 @@ def test_k_names_a_misspelt_axis():
         ("  n: int32", "  n: int32\n  n: int64", 7, "stands twice"),
         ("  n: int32", "\tn: int32", 6, "Indent with spaces"),
         ("cases:", "let: {a: b, b: a}\ncost: {bytes: a}\ncases:", 3, "a -> b -> a"),
+        ("source:", "```yaml\nsource:", 1, "Remove the Markdown fence"),
         ("cases:", "timeout: soon\ncases:", 3, "positive number of seconds"),
         ("cases:", "baseline: plane\ncases:", 3, 'Did you mean "plain"?'),
         ("cases:", "a: &a [*a]\ncases:", 3, "aliases expand"),

@@ -75,12 +75,15 @@ def read_document(path: Path) -> Node:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
         remedy = "Indent with spaces." if "\\t" in str(error.problem) else "Check the indentation and the brackets."
+        remedy = "Remove the Markdown fence (```)." if text.lstrip().startswith("```") else remedy
         raise Place(file, line).error(
             f"not valid YAML: {error.problem}. {remedy} Quote a value that holds a colon, a brace or a leading *."
         ) from None
     except (yaml.YAMLError, RecursionError) as error:
         raise Place(file).error(f"not valid YAML: {str(error).splitlines()[0]}.") from None
-    if len(roots) != 1:
+    if not roots:
+        raise Place(file).error("is empty. A suite needs a reference, cases, args and variants.")
+    if len(roots) > 1:
         raise Place(file).error(f"holds {len(roots)} YAML documents. A suite file holds one.")
     return _Converter(file).convert(roots[0], "the suite", roots[0], 0)
 
