@@ -76,7 +76,12 @@ class Pool:
     def compile(self, compiler: Compiler, unit: Unit, cc: int) -> Future[Binary]:
         """The future raises CellError if the unit does not compile."""
         if (compiler, unit, cc) not in self._futures:
-            sources = self.sources(unit)
+            try:
+                sources = self.sources(unit)
+            except CellError as error:
+                unreadable: Future[Binary] = Future()
+                unreadable.set_exception(error)
+                return unreadable
             key = sources.digest and (compiler.identity(sources), sources.digest, unit.options, unit.kernels, cc)
             self._futures[compiler, unit, cc] = self.submit(key, lambda: compiler.compile(unit, sources, cc))
         return self._futures[compiler, unit, cc]

@@ -45,12 +45,11 @@ class Executor:
         for entry in entries:
             for compiler in (self._machine.host, self._machine.nvrtc):
                 if compiler and entry.unit:
-                    with contextlib.suppress(CellError):  # raised again when the cell's turn comes
-                        self._pool.compile(compiler, entry.unit, self._machine.gpu.cc)
+                    self._pool.compile(compiler, entry.unit, self._machine.gpu.cc)
 
     def supply(self, cell: Cell) -> Supplied | None:
         if self._machine.info.kind != "none":
-            with contextlib.suppress(CellError):  # likewise
+            with contextlib.suppress(CellError):  # raised again when the cell's turn comes
                 supplied: Supplied = self._ask(cell, messages.Supply(self.lightened(cell)))
                 return supplied
         return None
