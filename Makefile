@@ -3,7 +3,7 @@ PYTHON ?= python3
 CUDA ?= 13
 BIN := .venv/bin
 READY := .venv/ready-cuda$(CUDA)
-# The toolkit must be the one that the pinned torch was built with.
+# CUDA 13.0 is the release that the stored results were compiled with.
 PINS := torch==2.13.0 $(if $(filter 13,$(CUDA)),'cuda-toolkit==13.0.*')
 
 .PHONY: run test lint

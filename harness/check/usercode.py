@@ -77,7 +77,7 @@ class UserCode:
         if (previous := Path(sys.path[0])) in {path.parent for path in self._modules}:
             del sys.path[0]
             for name, module in list(sys.modules.items()):
-                file, top = vars(module).get("__file__") if module else None, previous / name.partition(".")[0]
+                file, top = getattr(module, "__dict__", {}).get("__file__"), previous / name.partition(".")[0]
                 if file and (file == f"{top}.py" or file.startswith(f"{top}/")) and not name.startswith("harness"):
                     del sys.modules[name]
         sys.path.insert(0, str(folder))

@@ -95,7 +95,7 @@ class HostCompiler:
             flags = [*_COMMON, "-O2", "-shared", "-fcf-protection=none", "-Wl,-Bsymbolic-functions", "-o", "runtime.so"]
             status, log = self._run([*self._command, *flags, str(_DEVICE / "runtime" / "runtime.cpp")], Path(name))
             if status:
-                raise MissingCompilerError(f"{self.name} cannot build the CPU runtime. Use g++ 11 or later.\n{log}")
+                raise MissingCompilerError(f"{self.name} cannot build the CPU runtime. Try g++ 12 or later.\n{log}")
             return Binary((Path(name) / "runtime.so").read_bytes(), {})
 
     def compile(self, unit: Unit, sources: Sources, cc: int) -> Binary:

@@ -73,7 +73,7 @@ def resolve(arg: Arg, scope: Scope) -> Array | Scalar:
     dtype = scope.dtype(arg.dtype)
     if arg.shape is None:
         return _scalar(arg, dtype, scope)
-    shape = scope.integers(arg.shape, f"the shape of {arg.name}")
+    shape = scope.integers(arg.shape, f"the shape of {arg.name}") or (1,)
     if (nbytes := math.prod(shape) * dtype.size) > MAX_BYTES or len(shape) > MAX_DIMENSIONS:
         raise scope.error(
             arg.place,

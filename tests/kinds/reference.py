@@ -64,3 +64,7 @@ def scaled(factor, values):
 
 def one_large_term_first(rng, rows, n):
     return {"a": np.abs(rng.normal(size=(rows, n))) * np.where(np.arange(n) == 0, 1, 1e-5)}
+
+
+def affine_and_sign(x, offset):
+    return {"y": 2 * x + offset, "positive": x > 0}
