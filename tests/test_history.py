@@ -194,3 +194,10 @@ def test_the_committed_records_open_whole_and_give_the_committed_database(tmp_pa
     store.record([], tmp_path / "results", tmp_path)
     for path in (ROOT / "results").glob("**/*.json"):
         assert path.read_text() == (tmp_path / path.relative_to(ROOT)).read_text()
+
+
+def test_record_takes_a_commit_only_for_a_run_that_names_none(tmp_path):
+    for name, commit_of_run in (("exported", None), ("known", "b" * 40)):
+        (tmp_path / name).write_text(runfile.dumps(made_up(1, commit=commit_of_run)))
+    assert [harness("record", name, "--commit", HASH, cwd=tmp_path).code for name in ("exported", "known")] == [0, 2]
+    assert [run.commit for run in read_records(tmp_path / "results")[0]] == [HASH]

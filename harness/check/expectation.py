@@ -10,7 +10,8 @@ from harness.check.tolerance import Arithmetic, allowed_error
 from harness.device.protocol import Bound, Comparison, Device, Tally
 from harness.suite.values import Array
 
-_LARGE = 2**18
+_LARGE = 2**18  # elements, from which a grossly wrong output is not probed to the end
+_HUGE = 2**27  # elements, from which only the bound is kept between cells
 
 
 class Expectation:
@@ -30,6 +31,7 @@ class Expectation:
             return arithmetic.strict
         if self._bounds.get(arithmetic, (None,))[0] != self.sensitivity.stage:
             with np.errstate(all="ignore"):
+                self.sensitivity.restore()
                 each = self.reference.framework.block(allowed_error(arithmetic, self.sensitivity, self.reference))
             self._bounds[arithmetic] = self.sensitivity.stage, Bound(0.0, 0.0, each)
         return self._bounds[arithmetic][1]
@@ -55,6 +57,8 @@ class Expectation:
         while tally.wrong and arithmetic and not self._hopeless(tally) and self.refine():
             comparison = replace(comparison, bound=self.bound(self._array, arithmetic))
             tally = device.inspect([comparison])[0]
+        if self.sensitivity and self._array.count > _HUGE:
+            self.sensitivity.shed()
         return comparison, tally
 
     def _hopeless(self, tally: Tally) -> bool:

@@ -34,18 +34,12 @@ class Sensitivity:
     def __init__(self, reference: Reference, array: Array) -> None:
         self._reference, self._array = reference, array
         self._xp = reference.framework.xp
-        self._seeds = itertools.count(len(reference.floats))  # the first ones are the shifts'
         self._shifts: dict[str, Any] = {}
         self._centre: Any = None
-        self._squares: Any = 0.0
-        self._probes = 0
-        self.spread: Any = self._xp.zeros_like(reference.expected(array)[0])
         self.fan_in: float | None = None
-        self.terms: Any = None  # a count for each element, where `fan_in` is that of a typical one
-        self.mass: Any = None
-        self.noise: Any = None  # the error of the reference itself when it runs in float32
         self.stage = 0
         self.trouble: str | None = None
+        self.shed()
         self._stages: list[Callable[[], None]] = [
             partial(self._probe_spread, 2, trust=0.5),
             partial(self._probe_spread, 6, trust=0.75),
@@ -63,14 +57,32 @@ class Sensitivity:
     def is_complete(self) -> bool:
         return self.stage == len(self._stages) or not self._reference.floats
 
+    def shed(self) -> None:
+        """Free the arrays. The probes are seeded, so `restore` brings back the same ones."""
+        self._seeds = itertools.count(len(self._reference.floats))  # the first ones are the shifts'
+        self._held = self._probes = 0
+        self._squares: Any = 0.0
+        self.spread: Any = None
+        self.terms: Any = None  # a count for each element, where `fan_in` is that of a typical one
+        self.mass: Any = None
+        self.noise: Any = None  # the error of the reference itself when it runs in float32
+
     def refine(self) -> None:
         self.stage += 1
+        self.restore()
+
+    def restore(self) -> None:
+        if self.spread is None:
+            self.spread = self._xp.zeros_like(self._reference.expected(self._array)[0])
         try:
-            self._stages[self.stage - 1]()
+            while self._held < self.stage:
+                self._stages[self._held]()
+                self._held += 1
         except CellError as error:
             if error.reason is not Reason.REFERENCE_ERROR:
                 raise
-            self.trouble, self.stage = error.message, len(self._stages)
+            self.trouble = error.message
+            self._held = self.stage = len(self._stages)
         finally:
             self._centre = None
             self._shifts.clear()

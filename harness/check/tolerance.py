@@ -81,7 +81,9 @@ def _rms(values: Any, xp: Any) -> float:
 
 def _rounding(arithmetic: Arithmetic, found: Sensitivity, xp: Any) -> Any:
     u, size, spread = arithmetic.working, found.size, found.spread
-    terms: Any = 0.0 * size + (found.fan_in or 1.0)
+    if found.fan_in is None:
+        return arithmetic.strict.rtol * (size + spread) + arithmetic.strict.atol
+    terms: Any = xp.full_like(size, found.fan_in)
     if found.terms is not None:  # it counts the terms of all inputs together, and a product has two or three
         terms = xp.maximum(terms, found.terms / 3)
     root = xp.sqrt(terms)

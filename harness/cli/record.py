@@ -33,6 +33,7 @@ def record(
         Argument(metavar="[RUN.json]...", help="Written by harness run --json. With none, asv's files are rebuilt."),
     ] = None,
     results: Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/.")] = None,
+    commit: Annotated[str | None, Option(metavar="HASH", help="The commit of runs that name none.")] = None,
 ) -> None:
     """File runs that were made elsewhere in the results database."""
     from harness.history import store
@@ -46,6 +47,9 @@ def record(
     runs = []
     for path in files or []:
         run = read_run(path)
+        if commit and run.commit and not run.commit.startswith(commit):
+            raise HarnessError(f"{shown(path)} is a run of {run.commit}, not of {commit}. Leave --commit out.")
+        run = replace(run, commit=run.commit or commit)
         # A run of an exported tree knows its commit's hash, or the start of it, and no more.
         if run.commit and not run.commit_date and is_full_hash(run.commit.ljust(40, "0")):
             known = git(settings.root, "log", "-1", "--no-show-signature", "--format=%H %cI", run.commit, "--")
