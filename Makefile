@@ -10,9 +10,10 @@ PINS := torch==2.13.0 $(if $(filter 13,$(CUDA)),'cuda-toolkit==13.0.*')
 run: $(READY)
 	$(BIN)/harness run $(ARGS)
 
+# The timing tests need the GPU to themselves.
 test: $(READY)
-	$(BIN)/python -m pytest -n $(or $(JOBS),2) --dist loadfile --ignore tests/test_gpu_timing.py $(ARGS)
 	$(BIN)/python -m pytest tests/test_gpu_timing.py
+	$(BIN)/python -m pytest -n $(or $(JOBS),2) --dist loadfile --ignore tests/test_gpu_timing.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
