@@ -8,7 +8,7 @@ cases:
   check:
     - {net: one, level: global, m: 1, dtype: float64, memory: standard}
     - {net: small, level: [global, element, layer, node, full], m: 5, dtype: float64, memory: standard}
-    - {net: small, level: [node, full], m: 5, dtype: float32, memory: fading}
+    - {net: small, level: [node, full], m: 8, dtype: float32, memory: fading}    # no row of padding
     - {net: wide, level: element, m: 1, dtype: float32, memory: fading}
     - {net: small, level: layer, m: 32, dtype: float64, memory: fading}
   bench:
