@@ -1,6 +1,8 @@
 """The `harness` command. Each command imports what it needs when it runs, so that help and errors come at once."""
 
+import importlib
 import os
+import pkgutil
 import signal
 import sys
 import threading
@@ -9,14 +11,14 @@ from typing import Annotated
 import typer
 
 from harness import __version__
-from harness.cli.record import record
-from harness.cli.run import run
 from harness.errors import HarnessError
 from harness.report.units import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run)
-app.command()(record)
+# A command is a module of this package with a function of the same name.
+for _module in pkgutil.iter_modules(__path__):
+    if _command := getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name, None):
+        app.command()(_command)
 
 
 def _version(wanted: bool) -> None:
