@@ -131,6 +131,7 @@ class CellResult:
     error: Accuracy | None = None
     repeatable: bool | None = None
     replay: str = ""
+    gpu: str | None = None  # the UUID of the one that ran it, where several of a model shared the run
 
 
 @dataclass(frozen=True)
