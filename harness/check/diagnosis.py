@@ -5,16 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness import dtypes
 from harness.check.case import Output
 from harness.check.frameworks import downloaded
 from harness.check.pattern import describe, element
 from harness.check.workspace import Margin, Side, Staged, gather
+from harness.device.elements import judge
 from harness.device.protocol import UNWRITTEN, Comparison, Device, Tally
 from harness.results import CellError, Reason
 from harness.suite.model import Role
 from harness.suite.values import Array
+
+_CHUNK = 2**20
 
 
 def wrong_output(device: Device, output: Output, comparison: Comparison, tally: Tally) -> CellError:
@@ -22,7 +26,7 @@ def wrong_output(device: Device, output: Output, comparison: Comparison, tally: 
     block = device.allocate(array.count)
     device.inspect([replace(comparison, marks=block.address)])
     marks = device.download(block.address, array.count).reshape(array.shape)
-    worst = int(np.argmax(marks))
+    worst = _worst_element(device, comparison, tally, marks.ravel())
 
     def at_worst(address: int, dtype: dtypes.DType) -> Any:
         value = device.download(address + worst * dtype.size, dtype.size).view(dtype.numpy)[0]
@@ -46,6 +50,32 @@ def wrong_output(device: Device, output: Output, comparison: Comparison, tally: 
     example = f"{name} = {shown(at_worst(comparison.address, array.dtype))}, expected {shown(expected)}{allowance}"
     where = describe(array.name, marks > 0)
     return CellError(Reason.MISMATCH, f"{array.name} differs in {where}.\n{example}.{_hint(output, tally)}")
+
+
+def _worst_element(device: Device, comparison: Comparison, tally: Tally, marks: NDArray[np.uint8]) -> int:
+    """The furthest beyond its bound, and of equals the one with the largest error. Marks only narrow the search."""
+    top, bound, dtype = marks.max(), comparison.bound, comparison.dtype
+    if top == UNWRITTEN:
+        return int(np.argmax(marks))
+
+    def fetched(address: int, kind: dtypes.DType, indices: NDArray[np.intp]) -> NDArray[Any]:
+        first, last = int(indices[0]), int(indices[-1])
+        values = device.download(address + first * kind.size, (last + 1 - first) * kind.size).view(kind.numpy)
+        return values[indices - first]
+
+    best = (0.0, 0.0, 0)
+    for start in range(0, marks.size, _CHUNK):
+        if not (indices := start + np.flatnonzero(marks[start : start + _CHUNK] == top)).size:
+            continue
+        expected = fetched(comparison.expected.address, dtypes.FLOAT64 if dtype.is_float else dtypes.INT64, indices)
+        each = fetched(bound.each.address, dtypes.FLOAT64, indices) if bound.each else 0
+        found = judge(fetched(comparison.address, dtype, indices), dtype, expected, each, bound.rtol, bound.atol, None)
+        ratio = found.ratio
+        at = int(np.argmax(np.where(ratio == ratio.max(), found.error, -1)))
+        best = max(best, (float(ratio[at]), float(found.error[at]), -int(indices[at])))
+        if best[0] >= tally.worst and (math.isfinite(best[0]) or best[1] >= tally.error):
+            break
+    return -best[2]
 
 
 def _hint(output: Output, tally: Tally) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.check.frameworks import to_numpy
+from harness.check.overlap import overlaps
 from harness.check.usercode import UserCode, misbehaved
 from harness.device.elements import narrowed
 from harness.device.protocol import Block, Device, Strided
@@ -18,7 +19,6 @@ from harness.suite.scope import Scope
 from harness.suite.values import Array, Scalar, row_major
 
 _FILLER = 0xC5
-_SHARED_FROM = 2**26  # bytes. A view this large is taken not to overlap another, which saves a copy of it
 
 
 def _number(*parts: object) -> int:
@@ -104,7 +104,7 @@ class Inputs:
 
     def through(self, view: Array, buffer: Array, views: Sequence[Array]) -> Block:
         """A view's data as it lies in its buffer, which other views or the inputs function may have had a say in."""
-        if buffer.name not in self.arrays and view.nbytes > _SHARED_FROM:
+        if buffer.name not in self.arrays and not overlaps(view, views):
             return self.data(view)
         block = self._device.allocate(view.nbytes)
         source = within(self.data(buffer, views).address, view)
