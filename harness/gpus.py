@@ -1,5 +1,6 @@
 """What is known of a GPU model: from its driver, or from the table beside this file."""
 
+import re
 import tomllib
 from dataclasses import dataclass
 from functools import cache
@@ -32,3 +33,12 @@ def named(name: str, place: Place) -> Gpu:
     if gpu := table().get(name.strip().upper()):
         return gpu
     raise place.error(f'unknown GPU "{name}". {suggest(name, table())}')
+
+
+def is_model(name: str, wanted: str) -> bool:
+    """Whether every word of `wanted` is a word of a GPU's name: "h100" fits an H100 PCIe, and "a10" fits no A100.
+
+    A MIG slice is a model of its own, so it fits only what asks for one.
+    """
+    have, asked = (set(re.findall(r"[a-z0-9]+", text.lower())) for text in (name, wanted))
+    return bool(asked) and asked <= have and ("mig" in have) == ("mig" in asked)

@@ -30,14 +30,35 @@ class Reason(StrEnum):
     REFERENCE_ERROR = "reference_error"
     OUT_OF_MEMORY = "out_of_memory"
     HARNESS_ERROR = "harness_error"
+    IDENTICAL = "identical"  # the gate had no cause to check it
+    REMOVED = "removed"  # only the gate's base has it
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome.SKIPPED if self is Reason.UNSUPPORTED or self in NO_ANSWER else Outcome.FAILED
+        return Outcome.SKIPPED if self in (Reason.UNSUPPORTED, *NO_ANSWER, *NOT_ASKED) else Outcome.FAILED
 
 
 # The cell should have been checked and was not, through no fault of its kernel.
 NO_ANSWER = (Reason.REFERENCE_ERROR, Reason.OUT_OF_MEMORY, Reason.HARNESS_ERROR)
+NOT_ASKED = (Reason.IDENTICAL, Reason.REMOVED)
+
+
+class Verdict(StrEnum):
+    """What comparing a cell between two commits gave. The worst news comes first."""
+
+    BROKEN = "broken"
+    SLOWER = "slower"
+    INCONCLUSIVE = "inconclusive"
+    REMOVED = "removed"
+    FASTER = "faster"
+    ADDED = "added"
+    UNCHANGED = "unchanged"
+    CHECKED = "checked"  # changed and right, and not a cell that is timed
+    IDENTICAL = "identical"
+
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
 
 
 class CellError(Exception):
@@ -107,6 +128,23 @@ class TargetFit:
 
 
 @dataclass(frozen=True)
+class Change:
+    """The evidence for a verdict. `low` and `high` bound the ratio at 90%, over `processes` fresh processes."""
+
+    note: str = ""
+    against: str = ""  # the base's configuration, where that has another name
+    threshold: float | None = None
+    low: float | None = None
+    high: float | None = None
+    processes: int = 0
+    base_median: float | None = None
+    base_resources: Resources | None = None
+    base_error: Accuracy | None = None
+    occupancy: float | None = None
+    base_occupancy: float | None = None
+
+
+@dataclass(frozen=True)
 class CellResult:
     suite: str
     variant: str
@@ -131,6 +169,23 @@ class CellResult:
     error: Accuracy | None = None
     repeatable: bool | None = None
     replay: str = ""
+    verdict: Verdict | None = None
+    ratio: float | None = None  # head over base
+    accepted: bool = False
+    change: Change | None = None
+
+    @property
+    def blocks(self) -> bool:
+        """Whether its verdict fails the gate."""
+        return self.verdict is Verdict.BROKEN or (self.verdict is Verdict.SLOWER and not self.accepted)
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether it may be slower by twice the threshold, for all that the gate could tell."""
+        if self.verdict is not Verdict.INCONCLUSIVE or self.accepted:
+            return False
+        change = self.change or Change()
+        return change.high is None or change.high >= 1 + 2 * (change.threshold or 0)
     gpu: str | None = None  # the UUID of the one that ran it, where several of a model shared the run
 
 
@@ -167,20 +222,25 @@ class Run:
     cached: int = 0
     interrupted: bool = False
     libraries: dict[str, str] = field(default_factory=dict)
+    base: str | None = None  # the commit that a gate compared with
+    notices: tuple[str, ...] = ()  # how the gate's head asks less of its kernels than the base did
 
     @property
     def exit_code(self) -> int:
         if self.interrupted:
             return 130
-        if any(cell.outcome is Outcome.FAILED for cell in self.cells):
+        if any(cell.outcome is Outcome.FAILED or cell.blocks for cell in self.cells):
             return 1
         if any(fit.reason is Reason.COMPILE_ERROR for fit in self.targets):
             return 1
         if any(cell.reason in NO_ANSWER for cell in self.cells):
             return 3
-        if any(cell.outcome is Outcome.PASSED for cell in self.cells):
-            return 0
-        return 3
+        if self.base is None:
+            return 0 if any(cell.outcome is Outcome.PASSED for cell in self.cells) else 3
+        if self.device.kind != "cuda":
+            return 0 if all(cell.verdict is Verdict.IDENTICAL for cell in self.cells) else 3
+        answered = any(cell.reason is not Reason.UNSUPPORTED for cell in self.cells)
+        return 0 if answered and not any(cell.is_doubtful for cell in self.cells) else 3
 
 
 def label(axes: Axes) -> str:

@@ -10,7 +10,8 @@ from harness import gpus
 from harness.errors import Place, shown, suggest
 from harness.files import read_text
 
-_KEYS = ("targets", "emulate", "results")
+_KEYS = ("targets", "emulate", "results", "threshold", "gpus")
+DEFAULT_THRESHOLD = 0.02
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,14 @@ class Settings:
     results: Path
     targets: tuple[gpus.Gpu, ...] | None = None  # None: every default target that the compiler knows
     emulate: gpus.Gpu | None = None
+    threshold: float = DEFAULT_THRESHOLD  # for suites that set none
+    required: tuple[str, ...] = ()  # the GPU models without which `combine` has no answer
+
+
+def read_percentage(text: str, place: Place) -> float:
+    if (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *%", text.strip())) and float(match[1]) > 0:
+        return float(match[1]) / 100
+    raise place.error(f'the threshold is "{text}". Write a percentage above zero, such as 2%.')
 
 
 def load_settings(start: Path) -> Settings:
@@ -49,9 +58,9 @@ def _settings(path: Path, values: dict[str, Any]) -> Settings:
     for key, value in values.items():
         if key not in _KEYS:
             raise place(key).error(f'unknown setting "{key}". {suggest(key, _KEYS)}')
-        if key == "targets":
+        if key in ("targets", "gpus"):
             if not (isinstance(value, list) and value and all(isinstance(name, str) for name in value)):
-                raise place(key).error(f'targets is {value!r}. Write a list of GPU names, such as ["A100", "H100"].')
+                raise place(key).error(f'{key} is {value!r}. Write a list of GPU names, such as ["A100", "H100"].')
         elif not isinstance(value, str):
             raise place(key).error(f"{key} is {value!r}. Write it as text, in quotes.")
     return Settings(
@@ -59,4 +68,6 @@ def _settings(path: Path, values: dict[str, Any]) -> Settings:
         results=path.parent / values.get("results", "results"),
         targets=tuple(gpus.named(name, place("targets")) for name in values.get("targets", ())) or None,
         emulate=gpus.named(values["emulate"], place("emulate")) if "emulate" in values else None,
+        threshold=read_percentage(values.get("threshold", f"{DEFAULT_THRESHOLD:%}"), place("threshold")),
+        required=tuple(values.get("gpus", ())),
     )
