@@ -5,14 +5,16 @@ import math
 import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from support import ROOT, commit, git, harness, write_suite
 
 from harness.errors import HarnessError
-from harness.history import asv, runfile, store
+from harness.history import runfile, store
 from harness.history.provenance import provenance
 from harness.history.records import read_records
 from harness.measure.statistics import summarise
@@ -37,17 +39,34 @@ def made_up(number, *cells, commit=HASH, gpu="Test GPU", **fields):
 
 
 def series(runs):
-    """The values that asv finds, by commit, variant and case."""
-    found = {}
-    documents = asv.derive(runs)
-    for document in documents.values():
-        for name, row in document.get("results", {}).items():
-            assert row[2] == documents["benchmarks.json"][name]["version"]
+    """Recorded one by one, so that each has to bring the files of the earlier ones up to date."""
+    with tempfile.TemporaryDirectory() as folder:
+        for run in runs:
+            assert store.record([run], Path(folder) / "results", Path(folder)) == []
+        return values(Path(folder) / "results")
+
+
+def values(results):
+    """What asv finds, by commit, variant and case."""
+    found, benchmarks = {}, json.loads((results / "benchmarks.json").read_text())
+    for path in results.glob("*/*-harness.json"):
+        document = json.loads(path.read_text())
+        for name, row in document["results"].items():
+            assert row[2] == benchmarks[name]["version"]
+            assert all(set(own) <= set(listed) for own, listed in zip(row[1], benchmarks[name]["params"], strict=True))
             keys = [(document["commit_hash"][0], variant, case) for variant in row[1][0] for case in row[1][1]]
             found |= {
                 key: value for key, value in zip(keys, row[0], strict=True) if value is None or not math.isnan(value)
             }
     return found
+
+
+def files_of(folder):
+    return {
+        path.relative_to(folder): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and path.name != ".lock"
+    }
 
 
 def run_asv(folder, *arguments):
@@ -192,8 +211,7 @@ def test_the_committed_records_open_whole_and_give_the_committed_database(tmp_pa
     assert damaged == []
     shutil.copytree(ROOT / "results" / "runs", tmp_path / "results" / "runs")
     store.record([], tmp_path / "results", tmp_path)
-    for path in (ROOT / "results").glob("**/*.json"):
-        assert path.read_text() == (tmp_path / path.relative_to(ROOT)).read_text()
+    assert files_of(tmp_path / "results") == files_of(ROOT / "results")
 
 
 def test_record_takes_a_commit_only_for_a_run_that_names_none(tmp_path):

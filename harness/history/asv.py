@@ -4,94 +4,99 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Any
 
-from harness.history.records import safe_name
-from harness.history.series import Point, milliseconds, points
-from harness.results import Run
+from harness.history.catalog import Catalog, Entry, milliseconds
+from harness.history.records import read_timings, safe_name
+from harness.history.series import Line
 
 ENVIRONMENT = "harness"
 MARK = "harness_format"  # in the entries of benchmarks.json that are ours
 _STATISTICS = {"stats_ci_99_a": "low", "stats_ci_99_b": "high", "stats_q_25": "q25", "stats_q_75": "q75"}
 _COLUMNS = ["result", "params", "version", "started_at", "duration", *_STATISTICS, "stats_number", "stats_repeat"]
 
-_Grid = dict[tuple[str, str], Point]
+
+def result_files(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """The records of each GPU model and commit, by the path of their file below the results folder."""
+    files: dict[str, list[Entry]] = {}
+    for entry in entries:
+        name = f"{safe_name(entry.gpu)}/{entry.commit[:8]}-{ENVIRONMENT}.json"
+        if name in files and files[name][0].commit != entry.commit:
+            name = name.replace(f"/{entry.commit[:8]}-", f"/{entry.commit[:8]}-{entry.commit[8:]}-")
+        files.setdefault(name, []).append(entry)
+    return files
 
 
-def derive(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
-    """The documents, by their paths below the results folder."""
-    grids: dict[tuple[str, str], dict[str, _Grid]] = defaultdict(lambda: defaultdict(dict))
-    everything: dict[str, _Grid] = defaultdict(dict)
-    latest: dict[tuple[str, str], Run] = {}
-    for point in points(runs):
-        name = f"{safe_name(point.cell.suite)}.{safe_name(point.method)}"
-        key = (safe_name(point.run.device.name), point.run.commit or "")
-        grids[key][name][point.variant, point.case] = everything[name][point.variant, point.case] = point
-        latest[key] = point.run
-    documents = {}
-    for (machine, commit), run in latest.items():
-        documents[f"{machine}/machine.json"] = {"version": 1, "machine": machine}
-        documents[f"{machine}/{commit[:8]}-{ENVIRONMENT}.json"] = _results(machine, run, grids[machine, commit])
-    documents["benchmarks.json"] = {"version": 2} | {
-        name: _benchmark(name, everything[name]) for name in sorted(everything)
-    }
-    return documents
-
-
-def _natural(text: str) -> list[tuple[str, int]]:
-    return [(words, int(digits or 0)) for words, digits in re.findall(r"(\D*)(\d{0,30})", text)]
-
-
-def _axes(grid: _Grid) -> list[list[str]]:
-    return [sorted({key[axis] for key in grid}, key=lambda text: (_natural(text), text)) for axis in (0, 1)]
-
-
-def _version(grid: _Grid) -> str:
-    return safe_name(next(iter(grid.values())).method)
-
-
-def _benchmark(name: str, grid: _Grid) -> dict[str, Any]:
+def benchmarks(catalog: Catalog) -> dict[str, Any]:
+    lines = {line for lines in catalog.series.lines.values() for line in lines}
     return {
-        "name": name,
-        "param_names": ["variant", "case"],
-        "params": _axes(grid),
-        "type": "time",
-        "unit": "seconds",
-        "version": _version(grid),
-        MARK: 1,
+        name: {
+            "name": name,
+            "param_names": ["variant", "case"],
+            "params": _axes(same),
+            "type": "time",
+            "unit": "seconds",
+            "version": safe_name(same[0].method),
+            MARK: 1,
+        }
+        for name, same in _by_benchmark(lines).items()
     }
 
 
-def _results(machine: str, run: Run, grids: dict[str, _Grid]) -> dict[str, Any]:
+def results(catalog: Catalog, entries: Sequence[Entry]) -> dict[str, Any]:
+    timings = {
+        line: timing
+        for entry in entries
+        for slot, timing in zip(catalog.outlines[entry.outline].slots, read_timings(catalog.path(entry)), strict=False)
+        for line in catalog.series.lines[slot]
+    }
+    last = entries[-1]
     return {
-        "version": 2,
-        "commit_hash": run.commit,
-        "date": milliseconds(run.commit_date or run.started),
+        "commit_hash": last.commit,
+        "date": milliseconds(last.commit_date),
         "env_name": ENVIRONMENT,
         "python": "",
         "requirements": {},
         # asv starts a new line for each distinct value in here, so the driver and the compiler stand outside.
-        "params": {"machine": machine},
-        "driver": run.device.driver,
-        "compiler": run.device.compiler,
+        "params": {"machine": safe_name(last.gpu)},
+        "driver": last.driver,
+        "compiler": last.compiler,
         "result_columns": _COLUMNS,
-        "results": {name: _row(run, grids[name]) for name in sorted(grids)},
+        "results": {name: _row(last, same, timings) for name, same in _by_benchmark(timings).items()},
     }
 
 
-def _row(run: Run, grid: _Grid) -> list[Any]:
+def _by_benchmark(lines: Collection[Line]) -> dict[str, list[Line]]:
+    found = defaultdict(list)
+    for line in lines:
+        found[f"{safe_name(line.suite)}.{safe_name(line.method)}"].append(line)
+    return dict(sorted(found.items()))
+
+
+@cache
+def natural(text: str) -> tuple[list[tuple[str, int]], str]:
+    """A sorting key by which n=9 comes before n=10."""
+    return [(words, int(digits or 0)) for words, digits in re.findall(r"(\D*)(\d{0,30})", text)], text
+
+
+def _axes(lines: Sequence[Line]) -> list[list[str]]:
+    return [sorted({line.variant for line in lines}, key=natural), sorted({line.case for line in lines}, key=natural)]
+
+
+def _row(entry: Entry, lines: Sequence[Line], timings: dict[Line, dict[str, float] | None]) -> list[Any]:
     """To asv, NaN is a cell that was not run and null one that failed."""
-    axes = _axes(grid)
-    found = [grid.get((variant, case)) for variant, case in itertools.product(*axes)]
-    timings = [point.cell.time if point else None for point in found]
+    axes, grid = _axes(lines), {(line.variant, line.case): timings[line] for line in lines}
+    keys = list(itertools.product(axes[0], axes[1]))
+    found = [grid.get(key) for key in keys]
     return [
-        [(timing and timing.median) if point else math.nan for point, timing in zip(found, timings, strict=True)],
+        [(timing and timing["median"]) if key in grid else math.nan for key, timing in zip(keys, found, strict=True)],
         axes,
-        _version(grid),
-        milliseconds(run.started),
-        run.seconds,
-        *([timing and getattr(timing, field) for timing in timings] for field in _STATISTICS.values()),
-        [timing and 1 for timing in timings],
-        [timing and timing.count for timing in timings],
+        safe_name(lines[0].method),
+        milliseconds(entry.started),
+        entry.seconds,
+        *([timing and timing[field] for timing in found] for field in _STATISTICS.values()),
+        [timing and 1 for timing in found],
+        [timing and timing["count"] for timing in found],
     ]

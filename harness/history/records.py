@@ -5,9 +5,12 @@ It is JSON Lines so that asv, which reads every .json below the results folder, 
 
 import hashlib
 import json
+import math
 import re
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ from harness.history.provenance import is_full_hash
 from harness.results import Run
 
 
+@cache
 def safe_name(text: str) -> str:
     """For a file, or for asv, which escapes almost nothing. Different texts keep different names."""
     name = re.sub(r"[^A-Za-z0-9_.-]+", "_", text.replace(" ", "-")).strip(".")[:80]
@@ -53,6 +57,10 @@ def _without_blanks(cell: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in cell.items() if value or (key in kept and value is not None)}
 
 
+def record_path(run: Run, results: Path) -> Path:
+    return results / "runs" / safe_name(run.device.name) / f"{(run.commit or '')[:8]}-{safe_name(run.id)}.jsonl"
+
+
 def write_record(run: Run, results: Path) -> Path:
     """Filing the same run twice changes nothing."""
     cells = (replace(cell, time=cell.time and replace(cell.time, samples=()), replay="") for cell in run.cells)
@@ -60,7 +68,7 @@ def write_record(run: Run, results: Path) -> Path:
     rows = [_without_blanks(cell) for cell in header.pop("cells")]
     lines = (json.dumps(row, allow_nan=False, separators=(",", ":")) for row in (header | {"count": len(rows)}, *rows))
     data = ("\n".join(lines) + "\n").encode()
-    path = results / "runs" / safe_name(run.device.name) / f"{(run.commit or '')[:8]}-{safe_name(run.id)}.jsonl"
+    path = record_path(run, results)
     if not path.exists():
         write_atomically(path, data)
     elif read_record(path).cells != _parsed(data, path).cells:
@@ -68,34 +76,68 @@ def write_record(run: Run, results: Path) -> Path:
     return path
 
 
-def read_record(path: Path) -> Run:
+def read_record(path: Path, only: Sequence[int] | None = None) -> Run:
+    """`only` picks cells by their positions, and saves the time of building the rest."""
+    return _parsed(_bytes(path), path, only)
+
+
+def read_timings(path: Path) -> list[dict[str, float] | None]:
+    """Each cell's `time` as it is stored, from a record that has opened before. It is ten times as quick."""
+    data = _bytes(path)
     try:
-        return _parsed(path.read_bytes(), path)
+        timings = [json.loads(line).get("time") for line in _lines(data)[1:]]
+        if all(
+            0 < time[key] < math.inf
+            for time in timings
+            if time
+            for key in ("median", "low", "high", "q25", "q75", "count")
+        ):
+            return timings
+    except (ValueError, TypeError, KeyError, AttributeError):
+        pass
+    return [asdict(cell.time) if cell.time else None for cell in _parsed(data, path).cells]  # it says what is wrong
+
+
+def _bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
     except OSError as error:
         raise HarnessError(f"{shown(path)} cannot be read: {error.strerror}.") from None
 
 
-def _parsed(data: bytes, path: Path) -> Run:
+def _lines(data: bytes) -> list[bytes]:
+    return [line for line in data.splitlines() if line.strip()]
+
+
+def _parsed(data: bytes, path: Path, only: Sequence[int] | None = None) -> Run:
     try:
-        header, *cells = (json.loads(line) for line in data.splitlines() if line.strip())
+        first, *lines = _lines(data) or [b""]
+        header = json.loads(first)
+        runfile.decode(header | {"cells": []}, path)  # a newer format is refused as that, whatever its other lines are
+        cells = [json.loads(line) for line in (lines if only is None else map(lines.__getitem__, only))]
         run = runfile.decode(header | {"cells": cells}, path)
-    except (ValueError, TypeError, RecursionError) as error:
+    except (ValueError, TypeError, IndexError, RecursionError) as error:
         raise HarnessError(f"{shown(path)} is damaged: {error}.") from None
-    if header.get("count") != len(cells):
-        raise HarnessError(f"{shown(path)} is damaged: it has {len(cells)} of its {header.get('count')} cells.")
-    if cause := objection(run):
+    if header.get("count") != len(lines):
+        raise HarnessError(f"{shown(path)} is damaged: it has {len(lines)} of its {header.get('count')} cells.")
+    if only is None and (cause := objection(run)):
         raise HarnessError(f"{shown(path)} is damaged: {cause}.")
     return run
 
 
+def left_out(error: HarnessError) -> str:
+    """The warning for a record that does not open. One of a newer format is an error."""
+    if isinstance(error, runfile.NewerFormatError):
+        raise error
+    return f"{error} It was left as it is, and its timings are not used."
+
+
 def read_records(results: Path) -> tuple[list[Run], list[str]]:
-    """Every record that opens, and a message for each that does not. One of a newer format is an error."""
+    """Every record that opens, and a message for each that does not."""
     runs, damaged = [], []
     for path in sorted((results / "runs").glob("*/*.jsonl")):
         try:
             runs.append(read_record(path))
-        except runfile.NewerFormatError:
-            raise
         except HarnessError as error:
-            damaged.append(f"{error} It was left as it is, and is not in the asv database.")
+            damaged.append(left_out(error))
     return runs, damaged

@@ -1,62 +1,61 @@
 """Which line of the history each stored cell belongs to."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from harness.measure.timer import CONTENDED
-from harness.results import Axes, CellResult, Outcome, Run, label
+from harness.history.outline import Outline, Slot, digest
 
 
-@dataclass(frozen=True)
-class Point:
-    run: Run
-    cell: CellResult
-    method: str  # with the state of the L2 cache
+class Line(NamedTuple):
+    suite: str
+    method: str
     variant: str
     case: str
 
 
-def milliseconds(date: str) -> int:
-    return round(1000 * datetime.fromisoformat(date).timestamp())
-
-
-def _sorted_label(axes: Axes) -> str:
-    return label(dict(sorted(axes.items())))
-
-
-def points(runs: Sequence[Run]) -> Iterator[Point]:
-    """Oldest first, so that a later run of a commit replaces an earlier one.
-
-    All tuning axes fold into one label and all case axes into another, because asv drops a benchmark's history when it
-    gains a parameter. Where a cell's workload has changed, the newest keeps the label and each older one is marked.
+class Series:
+    """All tuning axes fold into one label and all case axes into another, because asv drops a benchmark's history when
+    it gains a parameter. Where a cell's workload has changed, the newest keeps the label and each older one is marked.
     """
-    ordered = sorted(runs, key=lambda run: (milliseconds(run.commit_date or run.started), run.started, run.id))
-    names = _current_names(ordered)
-    cells = [
-        (run, cell, variant, _sorted_label(cell.case) or "default")
-        for run in ordered
-        for cell in run.cells
-        if cell.bench and not cell.expect and (cell.time or cell.outcome is Outcome.FAILED)
-        if not (cell.time and CONTENDED in cell.time.disturbances)
-        for name in [names.get((cell.suite, cell.variant), cell.variant)]
-        for variant in [f"{name} {_sorted_label(cell.params)}".strip(), *[f"(shipped) {cell.group}"] * cell.shipped]
-    ]
-    newest = {(cell.suite, variant, case): cell.workload for _, cell, variant, case in cells if cell.workload}
-    methods = {run.id: f"{cell.time.method}_{cell.time.l2}" for run, cell, _, _ in cells if cell.time}
-    for run, cell, variant, case in cells:
-        is_current = cell.workload in (None, newest.get((cell.suite, variant, case)))
-        marked = case if is_current else f"{case} (former workload {cell.workload})"
-        method = f"{cell.time.method}_{cell.time.l2}" if cell.time else methods.get(run.id, "cupti_cold")
-        yield Point(run, cell, method, variant, marked)
+
+    def __init__(self, history: Sequence[Outline]) -> None:
+        """`history` has the outline of each record, oldest first."""
+        self._names = _current_names([outline for outline, _ in itertools.groupby(history)])
+        outlines = list(dict.fromkeys(reversed(history)))
+        slots = dict.fromkeys(itertools.chain.from_iterable(reversed(outline.slots) for outline in outlines))
+        newest: dict[tuple[str, str, str], str] = {}
+        self.lines: dict[Slot, list[Line]] = {}
+        for slot in slots:
+            self.lines[slot] = []
+            for variant in self._variants(slot) if slot.method else ():
+                case = slot.case or "default"
+                if slot.workload and newest.setdefault((slot.suite, variant, case), slot.workload) != slot.workload:
+                    case = f"{case} (former workload {slot.workload})"
+                self.lines[slot].append(Line(slot.suite, slot.method, variant, case))
+        self._texts = {slot: repr(list(map(tuple, lines))) for slot, lines in self.lines.items()}
+        self._digests: dict[Outline, str] = {}
+
+    def name(self, suite: str, variant: str) -> str:
+        """What the variant is called now."""
+        return self._names.get((suite, variant), variant)
+
+    def digest(self, outline: Outline) -> str:
+        """It changes when a later run moves any of these cells to another line."""
+        if outline not in self._digests:
+            self._digests[outline] = digest("".join(map(self._texts.__getitem__, outline.slots)).encode())
+        return self._digests[outline]
+
+    def _variants(self, slot: Slot) -> list[str]:
+        own = f"{self.name(slot.suite, slot.variant)} {slot.params}".strip()
+        return [own] if slot.ships is None else [own, f"(shipped) {slot.ships}"]
 
 
-def _current_names(runs: Sequence[Run]) -> dict[tuple[str, str], str]:
+def _current_names(history: Sequence[Outline]) -> dict[tuple[str, str], str]:
     """Follow `was`, through any number of renamings. A name that is taken into use again stands for itself."""
     names: dict[tuple[str, str], str] = {}
-    for run in runs:
-        in_use = {(cell.suite, cell.variant) for cell in run.cells}
-        for suite, old, new in dict.fromkeys((cell.suite, old, cell.variant) for cell in run.cells for old in cell.was):
+    for outline in history:
+        for suite, old, new in outline.renamings:
             names |= {key: new for key, name in names.items() if (key[0], name) == (suite, old)} | {(suite, old): new}
-        names = {key: name for key, name in names.items() if key not in in_use}
+        names = {key: name for key, name in names.items() if key not in outline.variants}
     return names

@@ -11,24 +11,34 @@ from filelock import FileLock
 
 from harness.errors import HarnessError, shown
 from harness.files import write_atomically
-from harness.history import asv
-from harness.history.records import read_records, write_record
+from harness.history import asv, stamp
+from harness.history.catalog import OUTLINES, Catalog, Trust, read_catalog
+from harness.history.records import left_out, read_record, record_path, safe_name, write_record
+from harness.history.runfile import NewerFormatError
 from harness.results import Run
 
+_FOR_GIT = {
+    ".gitattributes": ("/benchmarks.json merge=union", f"/*/*-{asv.ENVIRONMENT}.json merge=union"),
+    ".gitignore": ("/.lock", ".*.tmp"),
+}
 
-def record(runs: Sequence[Run], results: Path, project: Path) -> list[str]:
+
+def record(runs: Sequence[Run], results: Path, project: Path, trust: Trust | None = None) -> list[str]:
     """Add the runs, and bring asv's files up to date with all the records. Returns warnings.
 
-    Records are written first, so after a kill the next call finishes the job.
+    Records are written first, so after a kill the next call finishes the job. With no runs, everything is read afresh.
     """
+    warnings: list[str] = []
     try:
         results.mkdir(parents=True, exist_ok=True)
         with FileLock(results / ".lock"):
             for run in runs:
-                write_record(run, results)
-            stored, warnings = read_records(results)
-            for name, document in asv.derive(stored).items():
-                _update(results / name, document, warnings)
+                _add(run, results, warnings)
+            catalog = read_catalog(results, trust or (Trust.LENGTH if runs else Trust.NEVER))
+            warnings += catalog.damaged
+            _derive(catalog, warnings)
+            for name, lines in _FOR_GIT.items():
+                _ensure_lines(results / name, lines)
             _ensure_configuration(results.resolve(), project.resolve())
     except OSError as error:
         raise HarnessError(
@@ -37,28 +47,94 @@ def record(runs: Sequence[Run], results: Path, project: Path) -> list[str]:
     return warnings
 
 
-def _update(path: Path, document: dict[str, Any], warnings: list[str]) -> None:
-    before = path.read_bytes() if path.exists() else b"{}"
+def _add(run: Run, results: Path, warnings: list[str]) -> None:
+    if (path := record_path(run, results)).exists():
+        try:
+            read_record(path)
+        except NewerFormatError:
+            raise
+        except HarnessError:
+            _set_aside(path, warnings)
+    write_record(run, results)
+
+
+def _derive(catalog: Catalog, warnings: list[str]) -> None:
+    """In an order that leaves asv a whole database at every moment."""
+    results, files = catalog.results, asv.result_files(catalog.entries)
+    for digest in {entry.outline for entry in catalog.entries}:
+        path, data = results / OUTLINES / digest, catalog.outlines[digest].data
+        if not path.exists() or path.read_bytes() != data:
+            write_atomically(path, data, durable=False)
+    # The folder may serve ordinary asv benchmarks too.
+    others = {
+        name: entry for name, entry in _existing(results / "benchmarks.json", warnings).items() if not _is_ours(entry)
+    }
+    _update(results / "benchmarks.json", stamp.key_by_key(others | asv.benchmarks(catalog)), warnings)
+    for machine in {safe_name(entry.gpu) for entry in catalog.entries}:
+        data = json.dumps({"version": 1, "machine": machine}, separators=(",", ":")).encode() + b"\n"
+        _update(results / machine / "machine.json", data, warnings)
+    for name, entries in files.items():
+        lines = [catalog.series.digest(catalog.outlines[entry.outline]) for entry in entries]
+        if (wanted := stamp.Stamp(list(map(list, entries)), lines)) != catalog.stamps.get(name):
+            try:
+                document = asv.results(catalog, entries)
+            except HarnessError as error:
+                warnings.append(left_out(error))
+            else:
+                _update(results / name, stamp.stamped(document, wanted), warnings)
+    for name in sorted(catalog.stamps.keys() - files.keys()):
+        aside = _renamed(results / name, "orphaned")
+        warnings.append(f"{shown(results / name)} has no record that opens, so it is now {shown(aside)}.")
+
+
+def _existing(path: Path, warnings: list[str]) -> dict[str, Any]:
     try:
-        existing = dict(json.loads(before))
-    except (ValueError, TypeError):
-        aside = path.rename(path.with_name(f"{path.name}.{secrets.token_hex(3)}.damaged"))
-        warnings.append(f"{shown(path)} was damaged. It was rebuilt, and the old file is now {shown(aside)}.")
-        existing = {}
-    if path.name == "benchmarks.json":  # the folder may serve ordinary asv benchmarks too
-        document = {name: entry for name, entry in existing.items() if not _is_ours(entry)} | document
-    if (data := json.dumps(document, separators=(",", ":")).encode() + b"\n") != before:
+        document = dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (ValueError, TypeError, RecursionError):
+        _set_aside(path, warnings)
+        return {}
+    ours = [entry[asv.MARK] for entry in document.values() if _is_ours(entry)]
+    for found, known in ((document.get("version"), 2), *((mark, 1) for mark in ours)):
+        if isinstance(found, int) and found > known:
+            raise NewerFormatError(f"{shown(path)} has format {found}; this harness reads up to {known}. Upgrade it.")
+    return document
+
+
+def _update(path: Path, data: bytes, warnings: list[str]) -> None:
+    if not path.exists() or path.read_bytes() != data:
+        _existing(path, warnings)
         write_atomically(path, data)
+
+
+def _renamed(path: Path, suffix: str) -> Path:
+    return path.rename(path.with_name(f"{path.name}.{secrets.token_hex(3)}.{suffix}"))
+
+
+def _set_aside(path: Path, warnings: list[str]) -> None:
+    aside = _renamed(path, "damaged")
+    warnings.append(f"{shown(path)} was damaged. It was rebuilt, and the old file is now {shown(aside)}.")
 
 
 def _is_ours(entry: object) -> bool:
     return isinstance(entry, dict) and asv.MARK in entry
 
 
-def _ensure_configuration(results: Path, project: Path) -> None:
+def _ensure_lines(path: Path, lines: Sequence[str]) -> None:
+    present = path.read_bytes().splitlines() if path.exists() else []
+    if missing := [line for line in map(str.encode, lines) if line not in present]:
+        write_atomically(path, b"\n".join([*present, *missing, b""]))
+
+
+def configuration_path(results: Path, project: Path) -> Path:
     """At the top of the project. Results kept outside it get a file of their own, for asv's --config."""
-    path = project / "asv.conf.json" if results.parent.is_relative_to(project) else results / "asv.conf"
-    if not path.exists():
+    return project / "asv.conf.json" if results.parent.is_relative_to(project) else results / "asv.conf"
+
+
+def _ensure_configuration(results: Path, project: Path) -> None:
+    path = configuration_path(results, project)
+    if not path.exists() and not path.with_suffix(".jsonc").exists():
         repository = next((folder for folder in (project, *project.parents) if (folder / ".git").exists()), project)
         settings = {
             "version": 1,
