@@ -34,15 +34,7 @@ from harness.suite.model import Function, Suite
 def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, listener: Listener) -> Run:
     """After Ctrl-C it returns what had finished, marked as interrupted."""
     started, clock = datetime.now(UTC), time.monotonic()
-    every = [cell for suite in suites for cell in expand(suite, sweep=options.sweep)]
-    if not options.bench:
-        every = [replace(cell, bench=False) for cell in every if cell.check]
-    if not every:
-        raise HarnessError("--no-bench leaves nothing to run, as there are no check cases. Add some.")
-    cells = select(every, options.select) if options.select else every
-    if not cells:
-        example = every[0].replay.partition(" -k ")[2]
-        raise HarnessError(f'-k "{options.select}" selects none of the {len(every)} cells. One is: -k {example}')
+    cells, every = chosen_cells(suites, options)
     index = gpu_index(options.device)
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True)))
@@ -52,7 +44,7 @@ def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, li
         if machine.host:
             stack.callback(machine.host.stop)
         on_gpu = machine.info.kind == "cuda"
-        functions = _functions(cells)
+        functions = functions_of(cells)
         needs_torch = any("torch" in each.imports for each in functions) or any(cell.variant.call for cell in cells)
         supervisor.preload(("cupy",) * on_gpu + ("torch",) * needs_torch, spares=int(on_gpu))
         sanitizer = Sanitizer(OpenGpu(index or 0, options.timer), scratch) if options.sanitize else None
@@ -108,6 +100,20 @@ def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, li
     )
 
 
-def _functions(cells: Sequence[Cell]) -> set[Function]:
+def chosen_cells(suites: Sequence[Suite], options: Options) -> tuple[list[Cell], list[Cell]]:
+    """Those that -k selects, and those that it selects among."""
+    every = [cell for suite in suites for cell in expand(suite, sweep=options.sweep)]
+    if not options.bench:
+        every = [replace(cell, bench=False) for cell in every if cell.check]
+    if not every:
+        raise HarnessError("--no-bench leaves nothing to run, as there are no check cases. Add some.")
+    cells = select(every, options.select) if options.select else every
+    if not cells:
+        example = every[0].replay.partition(" -k ")[2]
+        raise HarnessError(f'-k "{options.select}" selects none of the {len(every)} cells. One is: -k {example}')
+    return cells, every
+
+
+def functions_of(cells: Sequence[Cell]) -> set[Function]:
     variants = {id(cell.variant): cell.variant for cell in cells}.values()
     return {function for each in variants for function in (each.reference, each.inputs, each.call) if function}
