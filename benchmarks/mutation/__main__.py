@@ -22,6 +22,8 @@ from harness.suite.model import Suite
 
 _FAULTS = tuple(reason for reason in Reason if reason.outcome is Outcome.FAILED)
 _SECONDS = 5.0
+# A kernel that never ends is not sent to a GPU, and one that compiles for some cases only is too easy to count.
+_LEFT_OUT = (Reason.TIMEOUT, Reason.COMPILE_ERROR)
 
 
 def reject(mutants: Sequence[Mutant], device: str, folder: Path) -> dict[int, str | None]:
@@ -54,9 +56,8 @@ def report(mutants: Sequence[Mutant], cpu: dict[str, Any], gpu: dict[str, Any], 
         print(f"The judge finds a change in {len(discredited)} unchanged kernels, so its verdicts are in doubt.")
     verdicts = {mutant: judged[str(mutant.number)] for mutant in mutants if str(mutant.number) in judged}
     wrong = [mutant for mutant, verdict in verdicts.items() if verdict["change"]]
-    print(
-        f"{len(mutants)} mutants: {len(mutants) - len(verdicts)} hang and are left out, {len(wrong)} change behaviour."
-    )
+    left_out = len(mutants) - len(verdicts)
+    print(f"{len(mutants)} mutants: {left_out} hang or do not compile and are left out, {len(wrong)} change behaviour.")
     on_cpu, on_gpu = ({mutant for mutant in verdicts if found[str(mutant.number)]} for found in (cpu, gpu))
     checks = {"CPU and GPU": on_cpu | on_gpu, "CPU": on_cpu, "GPU": on_gpu}
     for name in ("allclose_0.0001", "allclose_0.01"):
@@ -89,8 +90,8 @@ def main() -> None:
         if step == "report":
             report(mutants, kept("cpu"), kept("gpu"), kept("judge"))
             continue
-        if step in ("gpu", "judge"):  # a kernel that never ends is not sent to a GPU
-            mutants = [mutant for mutant in mutants if kept("cpu")[str(mutant.number)] != Reason.TIMEOUT]
+        if step in ("gpu", "judge"):
+            mutants = [mutant for mutant in mutants if kept("cpu")[str(mutant.number)] not in _LEFT_OUT]
         with tempfile.TemporaryDirectory() as name:
             if step == "draw":
                 found: object = [asdict(mutant) for mutant in draw(arguments.seed, arguments.count, Path(name))]

@@ -28,7 +28,7 @@ from harness.suite.model import Function, Role, Zero
 from harness.suite.values import Array
 
 PROCESSES = 8
-_SECONDS = 45  # for one mutant, after which its process is ended
+_SECONDS = 25  # for one mutant, after which its process is ended
 
 
 class _Unwatched:
