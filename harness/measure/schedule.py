@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import median
+from typing import TypeVar
 
 from harness.measure.statistics import median_interval, summarise
 from harness.measure.timer import HOST_GAPS, UNSTEADY, VARYING_WORK, Job, Timer
@@ -22,13 +23,15 @@ WARM_UP_BATCHES = 12
 RETRIES = 4
 RETRY_PAUSE = 0.05
 
+_Item = TypeVar("_Item")
+
 
 class NothingMeasuredError(Exception):
     """The timer saw no work, or lost its records."""
 
 
 @dataclass
-class _Series:
+class Series:
     overhead: float = 0.0
     samples: list[float] = field(default_factory=list)
     counts: set[int] = field(default_factory=set)
@@ -46,16 +49,27 @@ class _Series:
         low, high = median_interval(sorted(self.samples))
         return (high - low) / 2 <= max(PRECISION * median(self.samples), 1.001 * RESOLUTION)
 
+    def timing(self, timer: Timer) -> Timing:
+        varying = [VARYING_WORK] * (len(self.counts) > 1)
+        return summarise(self.samples, timer.method, timer.l2, [*self.disturbances, *varying])
 
-class _Sampler:
+
+class Sampler:
     def __init__(self, timer: Timer, before_batch: Callable[[], None], pause: Callable[[float], None]) -> None:
         self.timer, self.before_batch, self.pause = timer, before_batch, pause
         self.random = random.Random()
         self.retries = RETRIES
 
-    def rounds(self, series: dict[Job, _Series], count: int) -> None:
-        """Add `count` samples to each. A disturbed batch is taken again while retries last, and is then marked."""
-        order = [job for _ in range(count) for job in self.random.sample(list(series), len(series))]
+    def _shuffled(self, items: Sequence[_Item]) -> list[_Item]:
+        return self.random.sample(items, len(items))
+
+    def rounds(self, series: dict[Job, Series], count: int, groups: Sequence[Sequence[Job]] = ()) -> None:
+        """Add `count` samples to each job of `groups`, whose members stay side by side, or else to every job.
+
+        A disturbed batch is taken again while retries last, and is then marked.
+        """
+        groups = groups or [list(series)]
+        order = [job for _ in range(count) for group in self._shuffled(groups) for job in self._shuffled(group)]
         while True:
             self.before_batch()
             batch = self.timer.sample(order)
@@ -71,17 +85,17 @@ class _Sampler:
             series[job].counts.add(records)
             series[job].disturbances.update(batch.disturbances, [HOST_GAPS] if job in batch.unblocked else [])
 
-    def round_seconds(self, jobs: Sequence[Job], count: int) -> float:
-        series = {job: _Series() for job in jobs}
+    def _medians(self, jobs: Sequence[Job], count: int) -> dict[Job, float]:
+        series = {job: Series() for job in jobs}
         self.rounds(series, count)
-        return sum(median(each.samples) for each in series.values())
+        return {job: max(median(each.samples), RESOLUTION) for job, each in series.items()}
 
-    def warm_up(self, jobs: Sequence[Job]) -> tuple[float, bool]:
-        """Until two batches in a row agree. Returns the time of a round, and whether they did."""
-        last = self.round_seconds(jobs, 1)
+    def warm_up(self, jobs: Sequence[Job]) -> tuple[dict[Job, float], bool]:
+        """Until two batches in a row agree. Returns about how long each job takes, and whether they did."""
+        last = self._medians(jobs, 1)
         for _ in range(WARM_UP_BATCHES):
-            now = self.round_seconds(jobs, _fitting(last, WARM_UP_ROUNDS))
-            if abs(now - last) <= SETTLED * now + 4 * RESOLUTION * len(jobs):
+            now = self._medians(jobs, _fitting(before := sum(last.values()), WARM_UP_ROUNDS))
+            if abs((after := sum(now.values())) - before) <= SETTLED * after + 4 * RESOLUTION * len(jobs):
                 return now, True
             last = now
         return last, False
@@ -97,14 +111,9 @@ def measure(
     before_batch: Callable[[], None] = lambda: None,
     pause: Callable[[float], None] = time.sleep,
 ) -> list[Timing]:
-    sampler = _Sampler(timer, before_batch, pause)
-    round_seconds, settled = sampler.warm_up(jobs)
-    series = {job: _Series(job.overhead, disturbances=set() if settled else {UNSTEADY}) for job in jobs}
+    sampler = Sampler(timer, before_batch, pause)
+    seconds, settled = sampler.warm_up(jobs)
+    series = {job: Series(job.overhead, disturbances=set() if settled else {UNSTEADY}) for job in jobs}
     while unfinished := {job: each for job, each in series.items() if not each.done}:
-        if all(each.samples for each in unfinished.values()):
-            round_seconds = sum(median(each.samples) for each in unfinished.values())
-        sampler.rounds(unfinished, _fitting(round_seconds, ROUNDS_PER_BATCH))
-    return [
-        summarise(each.samples, timer.method, timer.l2, [*each.disturbances, *[VARYING_WORK][: len(each.counts) - 1]])
-        for each in series.values()
-    ]
+        sampler.rounds(unfinished, _fitting(sum(seconds[job] for job in unfinished), ROUNDS_PER_BATCH))
+    return [each.timing(timer) for each in series.values()]

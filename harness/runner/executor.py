@@ -23,6 +23,13 @@ from harness.suite.model import Variant
 MOST_INTERLEAVED = 128
 
 
+def described(cell: Cell) -> CellResult:
+    """A result with no finding yet."""
+    variant = cell.variant
+    result = CellResult(cell.suite, variant.name, cell.params, cell.case, Outcome.PASSED, bench=cell.bench)
+    return replace(result, group=variant.group, was=variant.was, expect=variant.expect)
+
+
 def failed(result: CellResult, error: CellError) -> CellResult:
     return replace(result, outcome=error.reason.outcome, reason=error.reason, message=error.message, time=None)
 
@@ -61,12 +68,12 @@ class Executor:
                 to_time = {}
                 for entry in chunk:
                     self._listener.working(f"checking {entry.cell}", done)
-                    if task := self._check(entry):
+                    if task := self.check(entry):
                         to_time[entry.cell] = task
                     done += 1
                 if to_time:
                     self._listener.working(f"timing {len(to_time)} cells of {chunk[0].cell.suite}", done)
-                    self._time(to_time)
+                    self.time(to_time)
 
     def lightened(self, cell: Cell) -> Cell:
         """Without the list of its sibling configurations, which may be long, and which a worker does not need."""
@@ -86,13 +93,12 @@ class Executor:
             self._broken[error.function.path, error.function.name, cell.path, *cell.case.items()] = error
             raise
 
-    def _check(self, entry: Entry) -> Task | None:
+    def check(self, entry: Entry) -> Task | None:
         """Returns the task if the cell is now to be timed."""
         cell, variant = entry.cell, entry.cell.variant
         if not cell.check and id(variant) in self._caught:
             return None  # a planted fault that has shown itself need not do so again at full size
-        result = CellResult(cell.suite, variant.name, cell.params, cell.case, Outcome.PASSED, bench=cell.bench)
-        result = replace(result, group=variant.group, was=variant.was, expect=variant.expect)
+        result = described(cell)
         task, machine = None, self._machine
         try:
             binary, kernels = None, {}
@@ -140,13 +146,13 @@ class Executor:
                 return CellError(error.reason, f"{error} {found}")
         return error
 
-    def _time(self, tasks: dict[Cell, Task]) -> None:
+    def time(self, tasks: dict[Cell, Task]) -> None:
         try:
             timed: messages.Timed = self._supervisor.ask(messages.Time(tuple(tasks.values())))
         except CellError as error:
             for cell, task in tasks.items():
                 if len(tasks) > 1:  # any of them may be at fault, so each goes again alone
-                    self._time({cell: task})
+                    self.time({cell: task})
                 else:
                     self.results[cell] = failed(self.results[cell], CellError(error.reason, f"While timing: {error}"))
             return

@@ -27,6 +27,15 @@ class Preload:
 
 
 @dataclass(frozen=True)
+class Isolate:
+    """Python files below `root` are another commit's. It gets no reply."""
+
+    root: Path
+    folders: tuple[Path, ...]  # where its `packages` lie, unless beside the file that imports them
+    packages: frozenset[str]
+
+
+@dataclass(frozen=True)
 class OpenGpu:
     index: int
     timer: TimerOptions
@@ -67,6 +76,8 @@ class Check:
 @dataclass(frozen=True)
 class Time:
     tasks: tuple[Task, ...]
+    groups: tuple[int, ...] = ()  # with these, the tasks are compared: so many in the first group, and so on
+    recheck: bool = True
 
 
 @dataclass(frozen=True)

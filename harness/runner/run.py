@@ -1,65 +1,51 @@
 """`harness run`: from loaded suites to a Run."""
 
-import contextlib
 import itertools
 import secrets
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from harness import __version__
-from harness.compiler.pool import Pool
 from harness.errors import HarnessError
 from harness.history.provenance import provenance
 from harness.results import Run, TargetFit
 from harness.runner.conclusions import concluded, shipped_cells
 from harness.runner.entries import make_entry, settle
-from harness.runner.executor import Executor
 from harness.runner.fleet import Fleet
-from harness.runner.machine import gpu_index, open_machine
+from harness.runner.machine import gpu_index
 from harness.runner.messages import OpenGpu
 from harness.runner.options import Listener, Options
 from harness.runner.replays import sanitize_cells
 from harness.runner.sanitize import Sanitizer
-from harness.runner.supervisor import Supervisor
 from harness.runner.weaknesses import weaknesses
+from harness.runner.workshop import functions_of, open_workshop
 from harness.settings import Settings
 from harness.suite.cells import Cell, expand, select
-from harness.suite.model import Function, Suite
+from harness.suite.model import Suite
 
 
 def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, listener: Listener) -> Run:
     """After Ctrl-C it returns what had finished, marked as interrupted."""
     started, clock = datetime.now(UTC), time.monotonic()
     cells, every = chosen_cells(suites, options)
-    index = gpu_index(options.device)
-    with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True)))
-        pool = stack.enter_context(contextlib.closing(Pool()))
-        supervisor = stack.enter_context(contextlib.closing(Supervisor(listener.printed)))
-        machine = open_machine(options, settings, supervisor, pool, scratch)
-        if machine.host:
-            stack.callback(machine.host.stop)
-        on_gpu = machine.info.kind == "cuda"
-        functions = functions_of(cells)
-        needs_torch = any("torch" in each.imports for each in functions) or any(cell.variant.call for cell in cells)
-        supervisor.preload(("cupy",) * on_gpu + ("torch",) * needs_torch, spares=int(on_gpu))
-        sanitizer = Sanitizer(OpenGpu(index or 0, options.timer), scratch) if options.sanitize else None
+    with open_workshop(options, settings, listener) as workshop:
+        machine, pool, executor, on_gpu = workshop.machine, workshop.pool, workshop.executor, workshop.on_gpu
+        workshop.preload(cells)
+        opening = OpenGpu(gpu_index(options.device) or 0, options.timer)
+        sanitizer = Sanitizer(opening, workshop.scratch) if options.sanitize else None
 
         existing = [entry for cell in cells if (entry := make_entry(cell, machine.gpu)).exists is not False]
         entries = [entry for entry in existing if on_gpu or entry.cell.check]
         not_run = sum(not entry.cell.variant.expect for entry in existing if not (on_gpu or entry.cell.check))
-        executor = Executor(machine, pool, supervisor, listener)
         executor.compile_ahead(entries)
         fleet = Fleet(cells, machine, pool)
         entries = settle(entries, machine.gpu, executor.supply)
         if not entries and not not_run:
             raise HarnessError(f"where: leaves none of the {len(cells)} selected cells on {machine.gpu.name}.")
         shipped = shipped_cells(suites, entries, machine)
-        files = {*(suite.path for suite in suites), *(function.path for function in functions)}
+        files = {*(suite.path for suite in suites), *(function.path for function in functions_of(cells))}
         origin = provenance(files, pool.files, settings.results, options.commit)
         listener.started(machine.info, len(entries))
 
@@ -112,8 +98,3 @@ def chosen_cells(suites: Sequence[Suite], options: Options) -> tuple[list[Cell],
         example = every[0].replay.partition(" -k ")[2]
         raise HarnessError(f'-k "{options.select}" selects none of the {len(every)} cells. One is: -k {example}')
     return cells, every
-
-
-def functions_of(cells: Sequence[Cell]) -> set[Function]:
-    variants = {id(cell.variant): cell.variant for cell in cells}.values()
-    return {function for each in variants for function in (each.reference, each.inputs, each.call) if function}

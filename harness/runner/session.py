@@ -1,24 +1,29 @@
 """The worker's side of each request."""
 
 import gc
+import itertools
+import random
 import sys
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
-from harness.check.case import CaseData
+from harness.check.case import CaseData, Instance
 from harness.check.checker import Checker
 from harness.check.findings import Checked
 from harness.check.locate import locate
-from harness.check.subject import load_subject
+from harness.check.subject import Subject, load_subject
 from harness.check.trial import Bench
 from harness.check.usercode import UserCode, Watchdog
 from harness.check.workspace import Layout, Staged, Workspace
 from harness.compiler.limits import require_fit, require_signatures
 from harness.device.protocol import Device, DeviceLostError, Order
 from harness.gpus import Gpu
+from harness.measure.pairs import measure_pairs
 from harness.measure.schedule import NothingMeasuredError, measure
 from harness.measure.timer import Job, TimerOptions
 from harness.results import CellError, Reason, Timing, Value
-from harness.runner.messages import Task, Timed
+from harness.runner.messages import Task, Time, Timed
 from harness.suite.cells import Cell
 
 if TYPE_CHECKING:
@@ -28,10 +33,10 @@ if TYPE_CHECKING:
 class Session:
     """Holds one case at a time."""
 
-    def __init__(self, device: Device, watchdog: Watchdog, timer_options: TimerOptions) -> None:
+    def __init__(self, device: Device, watchdog: Watchdog, code: UserCode, timer_options: TimerOptions) -> None:
         self.device = device
         self._watchdog, self._timer_options = watchdog, timer_options
-        self._code = UserCode(watchdog)
+        self._code = code
         self._timer: CudaTimer | None = None
         self._checkers: dict[int, Checker] = {}
         self.forget()
@@ -83,22 +88,38 @@ class Session:
         subject = load_subject(self.device, self._code, task.cell.variant, task.binary, fresh=False)
         self._bench.launch(subject, staged, Order.FORWARD)
 
-    def time(self, tasks: tuple[Task, ...]) -> Timed:
+    def _staged(self, instances: Sequence[Instance]) -> list[Staged]:
+        """All at once. A buffer that grows moves, so then the earlier cells are staged again, to share it."""
+        sizes = {(buffer.name, buffer.nbytes) for each in instances for buffer in each.plan.buffers}
+        for _ in range(1 + (len(sizes) > len(dict(sizes)))):
+            stages = [self._bench.workspace.stage(each, Layout(), 0, apart=True) for each in instances]
+        return stages
+
+    def time(self, request: Time) -> Timed:
+        tasks = request.tasks
         timer, warnings = self._ready_timer()
-        checkers = [self._checkers.get(task.number) or self._checker(task) for task in tasks]
+        # Where code lies may move a short kernel's time. That must not favour the same side in every process.
+        shuffled = random.sample(tasks, len(tasks))
+        loaded = {task.number: self._checkers.get(task.number) or self._checker(task) for task in shuffled}
+        checkers = [loaded[task.number] for task in tasks]
         self._checkers.clear()
-        stages = [self._bench.workspace.stage(each.problem(0).instance, Layout(), 0, apart=True) for each in checkers]
-        jobs = [_job(checker, staged, self.device.gpu) for checker, staged in zip(checkers, stages, strict=True)]
+        stages = self._staged(
+            [each.problem(0).instance if request.recheck else self._data.instance(each.cell, 0) for each in checkers]
+        )
+        jobs = [_job(each.subject, staged, self.device.gpu) for each, staged in zip(checkers, stages, strict=True)]
+        remaining = iter(jobs)
+        groups = [list(itertools.islice(remaining, size)) for size in request.groups]
         # A batch launches a cell several times. If several slow ones overrun together, each is then timed alone.
         limit = 5 + 8 * max(task.cell.variant.timeout for task in tasks)
-        self._watchdog.kernel(limit)
+        watch = partial(self._watchdog.kernel, limit)
+        watch()
         try:
             with timer.ready(jobs):
-                timings = measure(jobs, timer, lambda: self._watchdog.kernel(limit))
+                timings = measure_pairs(groups, timer, watch) if groups else measure(jobs, timer, watch)
         except NothingMeasuredError:
             raise CellError(Reason.HARNESS_ERROR, f"The timer ({timer.method}) saw no GPU work in a sample.") from None
         self._watchdog.harness()
-        results = tuple(_confirmed(checker, timing) for checker, timing in zip(checkers, timings, strict=True))
+        results = tuple(map(_confirmed, checkers, timings) if request.recheck else timings)
         versions: dict[str, str] = {
             name: str(sys.modules[name].__version__) for name in ("cupy", "torch", "triton") if name in sys.modules
         }
@@ -121,16 +142,16 @@ class Session:
         return self._timer, tuple(warnings)
 
 
-def _job(checker: Checker, staged: Staged, gpu: Gpu) -> Job:
+def _job(subject: Subject, staged: Staged, gpu: Gpu) -> Job:
     plan = staged.instance.plan
     restores = tuple(
         (staged.addresses[buffer.name], staged.original(buffer).address, buffer.nbytes)
         for buffer in plan.buffers
         if any(array.role.is_input and array.role.is_output for array in plan.views(buffer) or [buffer])
     )
-    launches = None if checker.cell.variant.call else len(plan.steps)
+    launches = None if staged.instance.scope.cell.variant.call else len(plan.steps)
     overhead = 2 * sum(size for _, _, size in restores) / max(gpu.bytes_per_second, 1e10)
-    return Job(checker.subject.prepare(staged, Order.FORWARD, timed=True), restores, launches, overhead)
+    return Job(subject.prepare(staged, Order.FORWARD, timed=True), restores, launches, overhead)
 
 
 def _confirmed(checker: Checker, timing: Timing) -> Timing | CellError:

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from harness.results import CellError, Reason
-from harness.runner.messages import NoGpu, OpenCpu, Opened, OpenGpu, Phase, Preload, Reply
+from harness.runner.messages import Isolate, NoGpu, OpenCpu, Opened, OpenGpu, Phase, Preload, Reply
 from harness.suite.model import Function
 
 _START_SECONDS = 600
@@ -138,6 +138,7 @@ class Supervisor:
         self._wanted_spares = 0
         self._opening: OpenGpu | OpenCpu | None = None
         self._modules: tuple[str, ...] = ()
+        self._isolated: list[Isolate] = []
 
     @property
     def lost_worker(self) -> bool:
@@ -160,6 +161,18 @@ class Supervisor:
         if self._worker:
             self._worker.send(Preload(modules))
         self._top_up()
+
+    def isolate(self, tree: Isolate) -> None:
+        """For this worker and every later one."""
+        self._isolated.append(tree)
+        if self._worker:
+            self._worker.send(tree)
+
+    def retire(self) -> None:
+        """The next request goes to a fresh process."""
+        if self._worker:
+            self._worker.kill()
+        self._worker = None
 
     def _top_up(self) -> None:
         while len(self._spares) < self._wanted_spares:
@@ -208,6 +221,8 @@ class Supervisor:
                 self._worker = None
                 cause = opened.cause if isinstance(opened, NoGpu) else opened
                 raise CellError(Reason.HARNESS_ERROR, f"A new worker could not open the device: {cause}")
+        for tree in self._isolated:
+            self._worker.send(tree)
 
     def close(self) -> None:
         workers = [*filter(None, [self._worker]), *self._spares]

@@ -13,16 +13,19 @@ from pathlib import Path
 from harness.compiler.nvrtc import INSTALL
 from harness.device.cuda import driver
 from harness.device.cuda.faults import as_cell_error
+from harness.device.cuda.lock import GpuLock
 from harness.device.protocol import DeviceLostError
 from harness.errors import HarnessError
 from harness.measure.timer import TimerOptions
 from harness.results import CellError, Reason
 from harness.runner import messages
+from harness.runner.isolation import IsolatingCode
 from harness.runner.messages import NoGpu, Opened, Phase, Reply
 from harness.runner.session import Session
 from harness.suite.model import Function
 
 _OWN_WORK_SECONDS = 600
+_LOCK_SECONDS = 86_400
 _PR_SET_PDEATHSIG = 1
 
 
@@ -30,6 +33,8 @@ class _Worker:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._session: Session | None = None
+        self._lock: GpuLock | None = None
+        self._code = IsolatingCode(self)
 
     def kernel(self, seconds: float) -> None:
         self._connection.send(Phase(seconds, in_kernel=True))
@@ -47,8 +52,13 @@ class _Worker:
                     with contextlib.suppress(Exception):  # whoever needs the module will report it
                         importlib.import_module(name)
                 continue
+            if isinstance(request, messages.Isolate):
+                self._code.isolate(request)
+                continue
             try:
-                reply = Reply(self._answer(request))
+                alone = isinstance(request, messages.Time)
+                with self._lock.held(alone=alone) if self._lock else contextlib.nullcontext():
+                    reply = Reply(self._answer(request))
             except Exception as error:
                 explained = self._explained(error)
                 reply = Reply(CellError(explained.reason, explained.message), isinstance(explained, DeviceLostError))
@@ -63,16 +73,17 @@ class _Worker:
         if isinstance(request, messages.OpenCpu):
             from harness.device.cpu.device import CpuDevice
 
-            self._session = Session(CpuDevice(request.gpu, request.runtime, request.folder), self, TimerOptions())
-            return Opened(request.gpu, self._session.device.info)
+            device = CpuDevice(request.gpu, request.runtime, request.folder)
+            self._session = Session(device, self, self._code, TimerOptions())
+            return Opened(request.gpu, device.info)
         assert self._session is not None
         match request:
             case messages.Supply(cell):
                 return self._session.supply(cell)
             case messages.Check(task):
                 return self._session.check(task)
-            case messages.Time(tasks):
-                return self._session.time(tasks)
+            case messages.Time():
+                return self._session.time(request)
             case messages.Locate(task):
                 self._session.locate(task)
             case messages.Replay(task):
@@ -90,18 +101,21 @@ class _Worker:
             return NoGpu(f"the NVIDIA driver does not start ({error}); see what nvidia-smi says", is_present=True)
         if request.index >= count:
             return NoGpu(f"there is no GPU {request.index}; the driver sees {count}, numbered from 0", is_present=False)
+        self._lock = GpuLock(driver.uuid(request.index), lambda: self._connection.send(Phase(_LOCK_SECONDS)))
         try:
             from harness.device.cuda.device import CudaDevice
 
-            device = CudaDevice(request.index)
+            with self._lock.held(alone=False):
+                device = CudaDevice(request.index)
         except Exception as error:
             remedy = "" if getattr(error, "status", None) in (2, 46) else f". {INSTALL}"  # full; in exclusive use
             return NoGpu(f"CuPy cannot open the GPU ({str(error).strip()[:300]}){remedy}", is_present=True)
-        self._session = Session(device, self, request.timer)
+        self._session = Session(device, self, self._code, request.timer)
         unguarded = (
             "This GPU cannot leave pages unmapped, so reads outside an array go unseen. Check with --device cpu too."
         )
-        return Opened(device.gpu, device.info, () if device.has_guards else (unguarded,))
+        warnings = (None if device.has_guards else unguarded, self._lock.trouble)
+        return Opened(device.gpu, device.info, tuple(filter(None, warnings)))
 
     def _explained(self, error: Exception) -> CellError:
         """A failure that may have left the device unusable, or its memory full, retires the worker."""

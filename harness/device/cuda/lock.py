@@ -1,0 +1,58 @@
+"""One measurement at a time on a GPU, among all the harness's processes on this machine.
+
+Checks may share a GPU with each other. Timing has it alone. The system frees the lock of a process that dies.
+"""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+
+def _opened(name: str) -> int:
+    """Not under $TMPDIR, which schedulers set for each job. Reading is enough to lock another user's file."""
+    path, flags = Path(os.environ.get("HARNESS_LOCK_DIR", "/tmp")) / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        return os.open(path, flags)
+    except FileNotFoundError:
+        descriptor = os.open(path, flags | os.O_CREAT)
+        with contextlib.suppress(PermissionError):
+            os.fchmod(descriptor, 0o444)
+        return descriptor
+
+
+class GpuLock:
+    def __init__(self, uuid: str, on_wait: Callable[[], None]) -> None:
+        self._on_wait = on_wait
+        self.trouble: str | None = None
+        try:
+            self._queue, self._gpu = (_opened(f"kernel-harness-{uuid}.{kind}") for kind in ("queue", "lock"))
+        except OSError as error:
+            self.trouble = (
+                f"{error.filename} cannot be opened ({error.strerror}), so two harness commands could measure on this "
+                "GPU at once. Set HARNESS_LOCK_DIR to a folder that they all can write."
+            )
+
+    @contextlib.contextmanager
+    def held(self, *, alone: bool) -> Iterator[None]:
+        if self.trouble:
+            yield
+            return
+        # Whoever waits holds the queue, so that a stream of checks cannot keep a measurement out.
+        self._take(self._queue, fcntl.LOCK_EX)
+        try:
+            self._take(self._gpu, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        finally:
+            fcntl.flock(self._queue, fcntl.LOCK_UN)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._gpu, fcntl.LOCK_UN)
+
+    def _take(self, descriptor: int, mode: int) -> None:
+        try:
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._on_wait()
+            fcntl.flock(descriptor, mode)

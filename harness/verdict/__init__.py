@@ -1,0 +1,1 @@
+"""What samples amount to: verdicts and choices, as pure functions."""

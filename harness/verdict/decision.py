@@ -1,0 +1,114 @@
+"""Which comparisons get another process, and what is concluded of each. docs/gate.md gives the reasoning."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from harness.results import Verdict
+from harness.verdict.evidence import Reading, interval, ratio
+
+FALSE_ALARMS = 0.01  # the most that a whole run calls any cell slower, if every cell is right at its threshold
+_TAIL = 0.05  # of the 90% interval
+_FASTER_TAIL = 0.01
+FEWEST = 3  # processes, for a verdict and again for a confirmation
+_MOST_SCREENING, _MOST_CONFIRMING = 12, 10
+_MOST_IF_HARMLESS = 5
+_MOST_LOST = 3
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    processes: int = 0
+    cause: str = ""  # of being inconclusive
+
+
+@dataclass
+class _Inquiry:
+    limit: float  # one plus the threshold
+    screening: list[Reading] = field(default_factory=list)
+    confirming: list[Reading] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
+    allowance: float | None = None  # a suspect's share of the run's false alarms
+
+    @property
+    def readings(self) -> list[Reading]:
+        return self.screening + self.confirming
+
+    def add(self, found: Reading | str, share: float) -> None:
+        if isinstance(found, str):
+            self.losses.append(found)
+        elif self.allowance:
+            self.confirming.append(found)
+        else:
+            self.screening.append(found)
+            if len(self.screening) >= 2 and interval(self.screening, _TAIL)[0] > self.limit:
+                self.allowance = share
+
+    def verdict(self) -> Verdict | None:
+        # The readings that raised a suspicion were picked for being high, so they have no say in confirming it.
+        if self.allowance and len(self.confirming) >= FEWEST:
+            looks = _MOST_CONFIRMING - FEWEST + 1
+            if interval(self.confirming, self.allowance / looks)[0] > self.limit:
+                return Verdict.SLOWER
+        if len(self.readings) < FEWEST:
+            return None
+        if interval(self.readings, _FASTER_TAIL)[1] < 1 / self.limit:
+            return Verdict.FASTER
+        low, high = interval(self.readings, _TAIL)
+        return Verdict.UNCHANGED if 1 / self.limit < low and high < self.limit else None
+
+    def cause_to_stop(self, expired: bool) -> str | None:
+        if len(self.losses) >= _MOST_LOST:
+            return self.losses[-1]
+        if len(self.confirming if self.allowance else self.screening) < FEWEST:
+            return None
+        low, high = interval(self.readings, _TAIL)
+        if high < self.limit:
+            return "it is not slower, and may be faster" if expired or len(self.readings) >= _MOST_IF_HARMLESS else None
+        if len(self.confirming) >= _MOST_CONFIRMING or len(self.screening) >= _MOST_SCREENING + bool(self.allowance):
+            if low > self.limit:
+                return "it looks slower, but fresh processes did not confirm that"
+            return "it is too noisy" if high / low > self.limit else "it is too near the threshold"
+        return "the time budget ran out; raise --budget" if expired else None
+
+    def decision(self, verdict: Verdict, cause: str = "") -> Decision:
+        readings = self.readings
+        if len(readings) < FEWEST:
+            return Decision(verdict, processes=len(readings), cause=cause)
+        return Decision(verdict, ratio(readings), *interval(readings, _TAIL), len(readings), cause)
+
+
+def decide(
+    thresholds: Mapping[_Key, float],
+    measure: Callable[[Sequence[_Key]], Mapping[_Key, Reading | str]],
+    expired: Callable[[], bool],
+    false_alarms: float = FALSE_ALARMS,
+) -> dict[_Key, Decision]:
+    """Each call of `measure` is one fresh process.
+
+    It gives each key a reading, or the cause of having none. A key that it leaves out is withdrawn.
+    """
+    undecided = {key: _Inquiry(1 + threshold) for key, threshold in thresholds.items()}
+    decisions: dict[_Key, Decision] = {}
+    closed_suspects = 0
+    while undecided:
+        found = measure(list(undecided))
+        # No more than these can ever be suspects, so their shares add up to the whole at most.
+        share, is_late = false_alarms / (closed_suspects + len(undecided)), expired()
+        for key, inquiry in list(undecided.items()):
+            if key in found:
+                inquiry.add(found[key], share)
+                if verdict := inquiry.verdict():
+                    decisions[key] = inquiry.decision(verdict)
+                elif cause := inquiry.cause_to_stop(is_late):
+                    decisions[key] = inquiry.decision(Verdict.INCONCLUSIVE, cause)
+                else:
+                    continue
+            closed_suspects += undecided.pop(key).allowance is not None
+    return decisions
