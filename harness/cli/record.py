@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from harness.cli import stored
 from harness.errors import HarnessError, shown
 from harness.report.units import counted, printable
 
@@ -32,7 +33,7 @@ def record(
         list[Path] | None,
         Argument(metavar="[RUN.json]...", help="Written by harness run --json. With none, asv's files are rebuilt."),
     ] = None,
-    results: Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/.")] = None,
+    results: stored.Results = None,
     commit: Annotated[str | None, Option(metavar="HASH", help="The commit of runs that name none.")] = None,
 ) -> None:
     """File runs that were made elsewhere in the results database."""
@@ -40,10 +41,8 @@ def record(
     from harness.history.provenance import git, is_full_hash
     from harness.history.records import objection
     from harness.history.runfile import read_run
-    from harness.settings import load_settings
 
-    settings = load_settings(Path.cwd())
-    settings = replace(settings, results=results.absolute()) if results else settings
+    settings = stored.settings_with(results)
     runs = []
     for path in files or []:
         run = read_run(path)

@@ -51,7 +51,18 @@ class Catalog:
 
     @cached_property
     def series(self) -> Series:
-        return Series([self.outlines[entry.outline] for entry in self.entries])
+        return Series([(entry.commit, self.outlines[entry.outline]) for entry in self.entries])
+
+    def toolchain_changes(self) -> list[tuple[Entry, str]]:
+        """Each record whose driver or compiler is not that of the GPU model's previous one, and the difference."""
+        previous: dict[str, Entry] = {}
+        changes = []
+        for entry in self.entries:
+            before, previous[entry.gpu] = previous.get(entry.gpu, entry), entry
+            pairs = {"driver": (before.driver, entry.driver), "compiler": (before.compiler, entry.compiler)}
+            if words := [f"{what} {old} to {new}" for what, (old, new) in pairs.items() if old != new]:
+                changes.append((entry, ", ".join(words)))
+        return changes
 
     def path(self, entry: Entry) -> Path:
         return self.results / "runs" / entry.file

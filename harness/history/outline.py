@@ -48,6 +48,10 @@ class Outline:
         return {(slot.suite, slot.variant) for slot in self.slots}
 
     @cached_property
+    def methods(self) -> list[tuple[str, str]]:
+        return list(dict.fromkeys((slot.suite, slot.method) for slot in self.slots if slot.method))
+
+    @cached_property
     def renamings(self) -> list[tuple[str, str, str]]:
         return list(dict.fromkeys((slot.suite, old, slot.variant) for slot in self.slots for old in slot.was))
 

@@ -1,6 +1,7 @@
 """Which line of the history each stored cell belongs to."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,20 +20,25 @@ class Series:
     it gains a parameter. Where a cell's workload has changed, the newest keeps the label and each older one is marked.
     """
 
-    def __init__(self, history: Sequence[Outline]) -> None:
-        """`history` has the outline of each record, oldest first."""
-        self._names = _current_names([outline for outline, _ in itertools.groupby(history)])
-        outlines = list(dict.fromkeys(reversed(history)))
-        slots = dict.fromkeys(itertools.chain.from_iterable(reversed(outline.slots) for outline in outlines))
-        newest: dict[tuple[str, str, str], str] = {}
+    def __init__(self, history: Sequence[tuple[str, Outline]]) -> None:
+        """`history` has the commit and the outline of each record, oldest first."""
+        self._names = _current_names([outline for outline, _ in itertools.groupby(each for _, each in history)])
+        self.former: set[Slot] = set()  # those whose workload has changed since
         self.lines: dict[Slot, list[Line]] = {}
-        for slot in slots:
+        commits = _commits(history)
+        measured_at: dict[tuple[str, str, str], dict[str, int]] = defaultdict(lambda: defaultdict(int))
+        for slot, mask in commits.items():
+            for variant in self._variants(slot) if slot.workload and slot.is_evidence else ():
+                measured_at[slot.suite, variant, slot.case][slot.workload or ""] |= mask
+        for slot in commits:
             self.lines[slot] = []
-            for variant in self._variants(slot) if slot.method else ():
-                case = slot.case or "default"
-                if slot.workload and newest.setdefault((slot.suite, variant, case), slot.workload) != slot.workload:
+            for number, variant in enumerate(self._variants(slot) if slot.is_evidence else ()):
+                case, workloads = slot.case or "default", measured_at[slot.suite, variant, slot.case]
+                # Two workloads that one commit has both of differ by GPU, and neither has replaced the other.
+                if slot.workload and not workloads[slot.workload] & next(iter(workloads.values())):
                     case = f"{case} (former workload {slot.workload})"
-                self.lines[slot].append(Line(slot.suite, slot.method, variant, case))
+                    self.former.update([slot] if number == 0 else [])
+                self.lines[slot] += [Line(slot.suite, slot.method, variant, case)] if slot.method else []
         self._texts = {slot: repr(list(map(tuple, lines))) for slot, lines in self.lines.items()}
         self._digests: dict[Outline, str] = {}
 
@@ -49,6 +55,19 @@ class Series:
     def _variants(self, slot: Slot) -> list[str]:
         own = f"{self.name(slot.suite, slot.variant)} {slot.params}".strip()
         return [own] if slot.ships is None else [own, f"(shipped) {slot.ships}"]
+
+
+def _commits(history: Sequence[tuple[str, Outline]]) -> dict[Slot, int]:
+    """Every slot, newest first, with a bit set for each commit that has it."""
+    bits: dict[str, int] = {}
+    of_outline: dict[Outline, int] = defaultdict(int)
+    for commit, outline in reversed(history):
+        of_outline[outline] |= bits.setdefault(commit, 1 << len(bits))
+    of_slot: dict[Slot, int] = defaultdict(int)
+    for outline, mask in of_outline.items():
+        for slot in outline.slots:
+            of_slot[slot] |= mask
+    return of_slot
 
 
 def _current_names(history: Sequence[Outline]) -> dict[tuple[str, str], str]:

@@ -132,15 +132,19 @@ def configuration_path(results: Path, project: Path) -> Path:
     return project / "asv.conf.json" if results.parent.is_relative_to(project) else results / "asv.conf"
 
 
+def default_configuration(results: Path, project: Path) -> dict[str, Any]:
+    base = configuration_path(results, project).parent
+    repository = next((folder for folder in (project, *project.parents) if (folder / ".git").exists()), project)
+    return {
+        "version": 1,
+        "project": "kernels",
+        "repo": os.path.relpath(repository, base),
+        "branches": ["HEAD"],
+        "results_dir": os.path.relpath(results, base),
+    }
+
+
 def _ensure_configuration(results: Path, project: Path) -> None:
     path = configuration_path(results, project)
     if not path.exists() and not path.with_suffix(".jsonc").exists():
-        repository = next((folder for folder in (project, *project.parents) if (folder / ".git").exists()), project)
-        settings = {
-            "version": 1,
-            "project": "kernels",
-            "repo": os.path.relpath(repository, path.parent),
-            "branches": ["HEAD"],
-            "results_dir": os.path.relpath(results, path.parent),
-        }
-        write_atomically(path, json.dumps(settings, indent=2).encode() + b"\n")
+        write_atomically(path, json.dumps(default_configuration(results, project), indent=2).encode() + b"\n")

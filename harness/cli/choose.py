@@ -1,0 +1,68 @@
+"""`harness choose`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from harness.cli import stored
+from harness.cli.outputs import require_writable, write_output
+from harness.errors import HarnessError, shown
+
+
+def choose(
+    suite: Annotated[Path, Argument(metavar="SUITE", help="A suite's file, or its name in suites/.")],
+    select: stored.Select = None,
+    gpus: stored.Gpus = None,
+    commit: stored.Commit = None,
+    method: stored.Method = None,
+    tie: stored.Tie = None,
+    within: Annotated[
+        str | None, Option(metavar="PERCENT", help="The loss that is near the best. Default: 5%.")
+    ] = None,
+    check: Annotated[bool, Option("--check", help="Fail unless what the suite ships is near the best.")] = False,
+    header: Annotated[Path | None, Option(metavar="FILE", help="Write the choice as a C header.")] = None,
+    json: Annotated[Path | None, Option(metavar="FILE", help="Write the choice as JSON.")] = None,
+    results: stored.Results = None,
+) -> None:
+    """Choose the variant or constant to ship, for each GPU and for all of them."""
+    from harness.history.catalog import require_catalog
+    from harness.history.choosing import choose_for
+    from harness.report.across import choice as choice_report
+    from harness.report.across import header as header_report
+    from harness.report.terminal import make_console, say
+    from harness.suite.find import load_suites
+    from harness.verdict.choice import DEFAULT_WITHIN
+    from harness.verdict.contest import DEFAULT_TIE
+
+    settings = stored.settings_with(results)
+    margins = stored.percentage("--tie", tie, DEFAULT_TIE), stored.percentage("--within", within, DEFAULT_WITHIN)
+    loaded, *others = load_suites([suite])
+    if others:
+        raise HarnessError(f"{shown(suite)} holds {len(others) + 1} suites. Name one, such as {shown(loaded.path)}.")
+    if check and not loaded.ship:
+        raise HarnessError(
+            f"--check: {shown(loaded.path)} ships nothing. Add ship: {{variant: NAME, params: {{...}}}}."
+        )
+    for flag, path in (("--header", header), ("--json", json)):
+        require_writable(flag, path)
+    query = stored.query_of(settings, [loaded.name], select, gpus, commit, method)
+    found = choose_for(loaded, require_catalog(settings.results), query, settings.targets or (), *margins)
+    checks = found.checks() if check else []
+    if json:
+        write_output(json, choice_report.as_json(loaded.name, found.choices, found.notes, checks))
+    if header and found.is_complete:
+        groups = len({variant.group for variant in loaded.variants if not variant.expect})
+        write_output(header, header_report.header(loaded.name, found.choices, groups))
+    console = make_console()
+    choice_report.show(found.choices, found.notes, checks, console)
+    if not found.is_complete:
+        unwritten = f" {shown(header)} was not written." if header else ""
+        say(
+            console,
+            f"A group has no choice.{unwritten} Fill its gaps, or narrow it with --gpus, --commit or -k.",
+            "yellow",
+        )
+    codes = {each.exit_code for each in checks} if check else {0 if found.is_complete else 3}
+    raise typer.Exit(1 if 1 in codes else max(codes))

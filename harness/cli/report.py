@@ -1,0 +1,74 @@
+"""`harness report`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from harness.cli import stored
+from harness.cli.outputs import require_writable, write_output
+from harness.errors import HarnessError, NoAnswerError
+
+if TYPE_CHECKING:
+    from harness.settings import Settings
+    from harness.suite.model import Suite
+
+
+def project_suites(settings: "Settings") -> list["Suite"]:
+    """Those in suites/ that load. Results are worth showing whatever state their suites are in."""
+    from harness.suite.load import load_suite
+
+    suites = {}
+    for path in sorted((settings.root / "suites").glob("[!.]*.y*ml")):
+        with suppress(HarnessError):
+            suite = load_suite(path)
+            suites[suite.name] = suite
+    return list(suites.values())
+
+
+def report(
+    suites: Annotated[
+        list[str] | None, Argument(metavar="[SUITE]...", help="Names, files or folders. Default: all that is recorded.")
+    ] = None,
+    select: stored.Select = None,
+    gpus: stored.Gpus = None,
+    commit: stored.Commit = None,
+    method: stored.Method = None,
+    tie: stored.Tie = None,
+    cells: Annotated[bool, Option("--cells", help="Also list every cell, not only the winners.")] = False,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write one self-contained page with plots.")] = None,
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Write the report as Markdown.")] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Write a row for each cell and GPU.")] = None,
+    results: stored.Results = None,
+) -> None:
+    """Put the stored results of GPU models side by side."""
+    from harness.history.catalog import require_catalog
+    from harness.history.latest import latest
+    from harness.report.across import text
+    from harness.report.across.findings import build_report
+    from harness.report.across.page import page
+    from harness.report.terminal import make_console
+    from harness.suite.find import load_suites
+    from harness.verdict.contest import DEFAULT_TIE
+
+    settings, margin = stored.settings_with(results), stored.percentage("--tie", tie, DEFAULT_TIE)
+    for flag, path in (("--html", html), ("--markdown", markdown), ("--csv", csv)):
+        require_writable(flag, path)
+    catalog = require_catalog(settings.results)
+    recorded = {suite for outline in catalog.outlines.values() for suite, _ in outline.methods}
+    paths = [Path(name) for name in suites or [] if name not in recorded and Path(name).exists()]
+    named = {suite.name: suite for suite in load_suites(paths)} if paths else {}
+    names = [*(name for name in suites or [] if Path(name) not in paths), *(named.keys() & recorded or named)]
+    definitions = {} if commit else {suite.name: suite for suite in project_suites(settings)} | named
+    query = stored.query_of(settings, names, select, gpus, commit, method)
+    built = build_report(latest(catalog, query, list(definitions.values())), margin)
+    if not built.contests:
+        raise NoAnswerError("\n".join([*built.notes, "No timing is left to report. Make some with harness run."]))
+    if html:
+        write_output(html, page(built))
+    if markdown:
+        write_output(markdown, text.markdown(built, cells=cells))
+    if csv:
+        write_output(csv, text.as_csv(built))
+    text.show(built, make_console(), cells=cells)

@@ -1,0 +1,52 @@
+"""The flags of the commands that read stored results."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from harness.errors import HarnessError
+
+if TYPE_CHECKING:
+    from harness.history.latest import Query
+    from harness.settings import Settings
+
+Results = Annotated[Path | None, Option("--results", metavar="DIR", help="The results folder. Default: results/.")]
+Select = Annotated[str | None, Option("-k", metavar="EXPR", help='Select cells: "unrolled and n > 1000".')]
+Gpus = Annotated[str | None, Option("--gpus", metavar="GPU,...", help="Only these models: H100,H200.")]
+Commit = Annotated[str | None, Option("--commit", metavar="REF", help="Only this commit. Default: each cell's newest.")]
+Method = Annotated[str | None, Option("--method", metavar="NAME", help="The timing method, such as cupti_warm.")]
+Tie = Annotated[str | None, Option("--tie", metavar="PERCENT", help="Times this close are a tie. Default: 2%.")]
+
+
+def settings_with(results: Path | None) -> "Settings":
+    from harness.settings import load_settings
+
+    settings = load_settings(Path.cwd())
+    return replace(settings, results=results.absolute()) if results else settings
+
+
+def percentage(flag: str, text: str | None, default: float) -> float:
+    if text is None:
+        return default
+    if not (match := re.fullmatch(r"(\d{1,6}\.?\d*|\.\d+) *%", text.strip())):
+        raise HarnessError(f'{flag} is "{text}". Write a percentage, such as {100 * default:g}%.')
+    return float(match[1]) / 100
+
+
+def query_of(
+    settings: "Settings",
+    suites: list[str],
+    select: str | None,
+    gpus: str | None,
+    commit: str | None,
+    method: str | None,
+) -> "Query":
+    from harness.history.latest import Query
+    from harness.history.provenance import git
+
+    if commit:
+        commit = git(settings.root, "rev-parse", "--verify", "-q", "--end-of-options", f"{commit}^{{commit}}") or commit
+    return Query(tuple(suites), select, tuple(gpus.split(",")) if gpus else (), commit, method)

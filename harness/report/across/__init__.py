@@ -1,0 +1,1 @@
+"""The stored results of several GPU models, side by side."""

@@ -1,0 +1,137 @@
+"""A choice on the terminal, and as JSON."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console
+
+from harness.report.across.findings import name_of, short
+from harness.report.across.text import print_table
+from harness.report.tables import Table
+from harness.report.terminal import say
+from harness.report.units import counted
+from harness.verdict.choice import Advice, Pick, Switch
+from harness.verdict.choice_suite import Check, Choice
+
+FORMAT = 1
+_MOST_ROWS = 12
+
+
+def branches(switch: Switch) -> str:
+    if not (thresholds := switch.thresholds):
+        return "; ".join(
+            f"{pick.configuration} for {switch.axis}={'|'.join(map(str, pick.values))}" for pick in switch.picks
+        )
+    later = (
+        f"{pick.configuration} from {switch.axis}={at}" for pick, at in zip(switch.picks[1:], thresholds, strict=True)
+    )
+    return ", ".join((f"{switch.picks[0].configuration} for {switch.axis} < {thresholds[0]}", *later))
+
+
+def sentences(choice: Choice) -> list[str]:
+    contest, single, switch = choice.contest, choice.overall.single, choice.overall.switch
+    if not choice.is_made:
+        return ["No choice: no configuration has passed, with its newest source, in every case on every GPU."]
+    extent = (
+        "everywhere" if len(contest.gpus) > 1 else f"in every case on {short(contest.gpus[0])}, the only GPU measured"
+    )
+    extent += f", but for {counted(choice.uncompared, 'case')} that could not be compared" * bool(choice.uncompared)
+
+    def quality(loss: float) -> str:
+        return f"within {loss:.1%} of the best {extent}" if loss else f"the best {extent}"
+
+    lines = ["No single configuration serves every case."]
+    if single:
+        worst = f"on {short(single.worst.gpu)} at {contest.brief(single.worst.case)}"
+        lines = [f"{single.configuration} is {quality(single.loss)}." + f" Its worst is {worst}." * bool(single.loss)]
+        if single.loss > choice.chooser.within:
+            lines.insert(0, f"No single configuration stays within {100 * choice.chooser.within:g}% of the best.")
+        equals = [
+            each.configuration
+            for each in choice.overall.picks[1:]
+            if 1 + each.loss <= (1 + single.loss) * (1 + contest.tie)
+        ]
+        lines += [f"As good, within the noise: {', '.join(equals)}."] * bool(equals)
+    if switch:
+        lines.append(f"Switching on {switch.axis} is {quality(switch.loss)}: {branches(switch)}.")
+        for before, at in zip(switch.picks, switch.thresholds, strict=False):
+            lines.append(f"No size between {switch.axis}={before.values[-1]} and {switch.axis}={at} was measured.")
+    return lines
+
+
+def _per_gpu(choice: Choice) -> Table:
+    rows = []
+    for gpu, advice in choice.by_gpu.items():
+        if advice.single:
+            rows.append((short(gpu), advice.single.configuration, f"{advice.single.loss:.1%}"))
+        if advice.switch:
+            rows.append((short(gpu), branches(advice.switch), f"{advice.switch.loss:.1%}"))
+    return Table("The best for each GPU", ("GPU", "choice", "worst loss"), tuple(rows))
+
+
+def _losses(choice: Choice) -> Table:
+    by_gpu = [{pick.configuration: pick.loss for pick in advice.picks} for advice in choice.by_gpu.values()]
+    rows = tuple(
+        (pick.configuration, *(f"{losses[pick.configuration]:.1%}" for losses in by_gpu), f"{pick.loss:.1%}")
+        for pick in choice.overall.picks[:_MOST_ROWS]
+    )
+    some = f", for the best {_MOST_ROWS} of {len(choice.overall.picks)}" * (len(choice.overall.picks) > _MOST_ROWS)
+    return Table(f"Worst loss in any case{some}", ("configuration", *map(short, choice.by_gpu), "any GPU"), rows, 1)
+
+
+def show(choices: Sequence[Choice], notes: Sequence[str], checks: Sequence[Check], console: Console) -> None:
+    for choice in choices:
+        extent = f"{counted(len(choice.contest.cases), 'case')} on {', '.join(map(short, choice.contest.gpus))}"
+        say(console, f"{name_of(choice.contest)}: {extent}", "bold")
+        for line in sentences(choice):
+            say(console, line, "green" if choice.is_made else "yellow")
+        console.print()
+        for table in (_per_gpu(choice), _losses(choice)):
+            if table.rows:
+                print_table(table, console)
+        for line in [f"Gap: {gap}" for gap in choice.gaps] + [""] * bool(choice.gaps):
+            say(console, line, "yellow")
+    for note in notes:
+        say(console, f"Warning: {note}", "yellow")
+    for check in checks:
+        word, style = {0: ("PASSED", "green"), 1: ("FAILED", "bold red"), 3: ("NO ANSWER", "yellow")}[check.exit_code]
+        say(console, f"{word} ship: {check.message}", style)
+
+
+def _pick(choice: Choice, pick: Pick) -> dict[str, Any]:
+    cell, worst = choice.contest.configurations[pick.configuration].cell, pick.worst
+    where = {"gpu": worst.gpu, "case": choice.contest.cases[worst.case]}
+    return {"variant": cell.variant, "params": cell.params, "loss": round(pick.loss, 6), "worst": where}
+
+
+def _advice(choice: Choice, advice: Advice) -> dict[str, Any]:
+    switch = advice.switch and {
+        "axis": advice.switch.axis,
+        "loss": round(advice.switch.loss, 6),
+        "thresholds": advice.switch.thresholds,
+        "ranges": [{"values": pick.values, **_pick(choice, pick)} for pick in advice.switch.picks],
+    }
+    return {"choice": advice.single and _pick(choice, advice.single), "switch": switch}
+
+
+def as_json(suite: str, choices: Sequence[Choice], notes: Sequence[str], checks: Sequence[Check]) -> str:
+    groups = [
+        {
+            "group": choice.contest.group,
+            **_advice(choice, choice.overall),
+            "gpus": {gpu: _advice(choice, advice) for gpu, advice in choice.by_gpu.items()},
+            "commits": sorted(
+                {each.run.commit or "" for cells in choice.contest.cells.values() for each in cells.values()}
+            ),
+            "gaps": choice.gaps,
+        }
+        for choice in choices
+    ]
+    verdicts = [{"exit_code": check.exit_code, "message": check.message} for check in checks]
+    return (
+        json.dumps(
+            {"format": FORMAT, "suite": suite, "groups": groups, "warnings": notes, "checks": verdicts}, indent=1
+        )
+        + "\n"
+    )
