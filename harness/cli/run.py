@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from harness.cli import fleet_flags as flags
 from harness.cli.outputs import require_writable, write_output
 
 
@@ -26,7 +27,7 @@ def run(
         list[Path] | None,
         Argument(metavar="[SUITE]...", help="Files or folders. Default: suites/ here, else the bundled ones."),
     ] = None,
-    device: Annotated[str, Option(metavar="auto|cpu|cuda|cuda:N", help="auto takes a GPU if there is one.")] = "auto",
+    device: flags.Device = "auto",
     select: Annotated[str | None, Option("-k", metavar="EXPR", help='Select cells: "unrolled and n > 1000".')] = None,
     sweep: Annotated[bool, Option("--sweep", help="Add the wider tuning values under sweep:.")] = False,
     no_bench: Annotated[bool, Option("--no-bench", help="Run the check cases only, and time nothing.")] = False,
@@ -40,6 +41,12 @@ def run(
     results: Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/.")] = None,
     no_record: Annotated[bool, Option("--no-record", help="Leave the results folder alone.")] = False,
     commit: Annotated[str | None, Option(metavar="HASH", help="The commit of an exported tree with no .git.")] = None,
+    cluster: flags.Cluster = None,
+    models: flags.Gpus = None,
+    wait: flags.Wait = flags.DEFAULT_WAIT,
+    tls: flags.Tls = None,
+    insecure: flags.Insecure = False,
+    no_resume: flags.NoResume = False,
 ) -> None:
     """Compile, check, time and record kernel suites."""
     from harness import gpus
@@ -47,6 +54,7 @@ def run(
     from harness.settings import load_settings
     from harness.suite.find import load_suites
 
+    fleet = flags.fleet_request(device, cluster, models, wait, tls, insecure, no_resume)
     settings = load_settings(Path.cwd())
     settings = replace(settings, results=results.absolute()) if results else settings
     chosen = tuple(gpus.named(name, Place("--targets")) for name in targets.split(",")) if targets else None
@@ -67,6 +75,14 @@ def run(
     options = Options(
         device, select, sweep, not no_bench, sanitize, commit, chosen, TimerOptions(timer.value, l2.value)
     )
+    if fleet:
+        from harness.cluster.outputs import Outputs, deliver
+        from harness.cluster.running import run_on_fleet
+
+        outputs = Outputs(json, markdown, junit)
+        with run_on_fleet(loaded, options, settings, fleet, outputs.paths) as harvest:
+            deliver(harvest, outputs, write_output, None if no_record else lambda done: file_run(done, settings))
+        raise typer.Exit(harvest.exit_code)
     display = ProgressDisplay()
     with display.progress:
         done = run_suites(loaded, options, settings, display)

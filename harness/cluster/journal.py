@@ -1,0 +1,65 @@
+"""The shares that a run has finished, kept in the cache until the run is over, so that it can be resumed."""
+
+import contextlib
+import pickle
+import shutil
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock
+
+from harness.cluster.slot import Label
+from harness.compiler.cache import cache_folder
+from harness.files import write_atomically
+from harness.history.records import safe_name
+
+_KEPT_SECONDS = 24 * 3600  # after that, drivers and machines may have changed
+
+
+@dataclass(frozen=True)
+class Finished:
+    slot: Label
+    data: bytes
+    started: datetime  # the command that asked for it
+
+
+class Journal:
+    """`key` covers the job, its files and the release, so an entry is only read by the code that wrote it."""
+
+    def __init__(self, key: str, *, resume: bool) -> None:
+        top = cache_folder() / "fleet"
+        self._lock = FileLock(top / f"{key}.lock")
+        self._folder: Path | None = None
+        # A cache that cannot be written only loses the resuming. So does the same command, running twice at once.
+        with contextlib.suppress(OSError):
+            top.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(blocking=False)
+            self._folder = top / key
+            if not resume:
+                shutil.rmtree(self._folder, ignore_errors=True)
+            for path in sorted(top.rglob("*"), reverse=True):
+                with contextlib.suppress(OSError):
+                    if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                        path.rmdir() if path.is_dir() else path.unlink()
+
+    def read(self, model: str) -> dict[int, Finished]:
+        finished = {}
+        for path in (self._folder / safe_name(model)).glob("*.share") if self._folder else ():
+            with contextlib.suppress(Exception):  # pickle raises many kinds. A damaged share is done again
+                finished[int(path.stem)] = pickle.loads(path.read_bytes())
+        return finished
+
+    def write(self, number: int, finished: Finished) -> None:
+        if self._folder:
+            with contextlib.suppress(OSError):
+                path = self._folder / safe_name(finished.slot.model) / f"{number}.share"
+                write_atomically(path, pickle.dumps(finished), durable=False)
+
+    def forget(self, model: str) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder / safe_name(model), ignore_errors=True)
+
+    def close(self) -> None:
+        self._lock.release()

@@ -1,0 +1,223 @@
+"""`harness run` on a fleet: a share is one case, and each model's shares add up to the Run that one GPU would give."""
+
+import contextlib
+import itertools
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness import __version__
+from harness.check.findings import Checked
+from harness.cluster.belongings import belongings
+from harness.cluster.campaign import Harvest, campaign
+from harness.cluster.job import Share
+from harness.cluster.lane import Lane
+from harness.cluster.request import Request
+from harness.compiler.pool import Pool
+from harness.gpus import Gpu
+from harness.history.provenance import Provenance, provenance
+from harness.results import NO_ANSWER, CellResult, DeviceInfo, Outcome, Reason, Run, TargetFit
+from harness.runner.conclusions import concluded, shipped_cells
+from harness.runner.entries import make_entry, settle
+from harness.runner.executor import Executor
+from harness.runner.fleet import Fleet
+from harness.runner.machine import open_machine
+from harness.runner.messages import OpenGpu
+from harness.runner.options import Listener, Options
+from harness.runner.replays import sanitize_cells
+from harness.runner.run import chosen_cells, functions_of
+from harness.runner.sanitize import Sanitizer
+from harness.runner.supervisor import Supervisor
+from harness.runner.weaknesses import weaknesses
+from harness.settings import Settings
+from harness.suite.cells import Cell
+from harness.suite.model import Suite
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Of one share."""
+
+    device: DeviceInfo
+    gpu: Gpu
+    results: dict[Cell, CellResult]
+    checked: dict[Cell, Checked]
+    fits: dict[Cell, list[TargetFit]]
+    shipped: tuple[Cell, ...]
+    warnings: tuple[str, ...]
+    libraries: dict[str, str]
+    not_run: int
+    compiled: int
+    cached: int
+
+
+@dataclass(frozen=True)
+class RunJob:
+    suites: Sequence[Suite]
+    cells: Sequence[Cell]
+    options: Options
+    settings: Settings
+
+    @property
+    def terms(self) -> object:
+        return self.options, self.settings.targets, self.settings.emulate
+
+    def shares(self) -> list[Share]:
+        """Long ones go early, so that short ones fill the end. Before them, those that may catch a planted fault."""
+        cases = [tuple(cells) for _, cells in itertools.groupby(self.cells, lambda cell: (cell.path, cell.case))]
+        return sorted(
+            cases,
+            key=lambda case: (
+                not any(cell.variant.expect and cell.check for cell in case),
+                not case[0].bench,
+                -len(case),
+            ),
+        )
+
+    def narrowed(self, share: Share, answers: Iterable[Findings]) -> Share:
+        if share[0].check or not any(cell.variant.expect for cell in share):
+            return share
+        results = (item for findings in answers for item in findings.results.items())
+        caught = {id(cell.variant) for cell, result in results if cell.check and result.reason in cell.variant.expect}
+        return tuple(cell for cell in share if id(cell.variant) not in caught)
+
+    def is_final(self, answer: Findings) -> bool:
+        return not any(result.reason in NO_ANSWER for result in answer.results.values())
+
+    @contextlib.contextmanager
+    def open(self, device: str, listener: Listener) -> Iterator[Callable[[Share], Findings]]:
+        with contextlib.ExitStack() as stack:
+            scratch = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True))
+            )
+            pool = stack.enter_context(contextlib.closing(Pool()))
+            supervisor = stack.enter_context(contextlib.closing(Supervisor(listener.printed)))
+            machine = open_machine(replace(self.options, device=device), self.settings, supervisor, pool, scratch)
+            if machine.host:
+                stack.callback(machine.host.stop)
+            on_gpu = machine.info.kind == "cuda"
+            needs_torch = any("torch" in each.imports for each in functions_of(self.cells))
+            needs_torch |= any(cell.variant.call for cell in self.cells)
+            supervisor.preload(("cupy",) * on_gpu + ("torch",) * needs_torch, spares=int(on_gpu))
+            sanitizer = Sanitizer(OpenGpu(0, self.options.timer), scratch) if self.options.sanitize else None
+
+            def perform(cells: Share) -> Findings:
+                compiled, cached = pool.compiled, pool.cached
+                existing = [entry for cell in cells if (entry := make_entry(cell, machine.gpu)).exists is not False]
+                entries = [entry for entry in existing if on_gpu or entry.cell.check]
+                not_run = sum(not entry.cell.variant.expect for entry in existing if not (on_gpu or entry.cell.check))
+                executor = Executor(machine, pool, supervisor, listener)
+                executor.compile_ahead(entries)
+                fleet = Fleet(cells, machine, pool)
+                entries = settle(entries, machine.gpu, executor.supply)
+                executor.run(entries)
+                if sanitizer:
+                    sanitize_cells(sanitizer, entries, executor, machine, pool)
+                fits = fleet.fits({cell: found.supplied for cell, found in executor.checked.items()})
+                return Findings(
+                    machine.info,
+                    machine.gpu,
+                    executor.results,
+                    executor.checked,
+                    fits,
+                    tuple(shipped_cells(self.suites, entries, machine)),
+                    (*machine.warnings, *executor.warnings),
+                    executor.libraries,
+                    not_run,
+                    pool.compiled - compiled,
+                    pool.cached - cached,
+                )
+
+            yield perform
+
+
+def run_on_fleet(
+    suites: Sequence[Suite], options: Options, settings: Settings, request: Request, written: Sequence[Path]
+) -> contextlib.AbstractContextManager[Harvest]:
+    """`written` are the files that the command will write, which are no part of the project."""
+    cells, every = chosen_cells(suites, options)
+    job = RunJob(suites, cells, options, settings)
+    found = belongings((suites, cells), [settings.root], [*written, settings.results])
+    files = {*(suite.path for suite in suites), *(function.path for function in functions_of(cells))}
+    origin = provenance(files, found.named | found.headers, settings.results, options.commit)
+
+    def conclude(lane: Lane, interrupted: bool) -> Run:
+        # Slots of this machine read the files where they lie, so the tree must not have changed meanwhile.
+        changed = request.scheduler is None and origin != provenance(
+            files, found.named | found.headers, settings.results, options.commit, strict=False
+        )
+        return _merged(job, every, lane, replace(origin, dirty=origin.dirty or changed), interrupted)
+
+    return campaign(job, found, request, conclude)
+
+
+def _merged(job: RunJob, every: Sequence[Cell], lane: Lane, origin: Provenance, interrupted: bool) -> Run:
+    parts: list[Findings] = [lane.answers[number] for number in sorted(lane.answers)]
+    found = {
+        cell: replace(result, gpu=lane.finished[number].slot.gpu)
+        for number, findings in lane.answers.items()
+        for cell, result in findings.results.items()
+    }
+    results = _in_order(job.cells, found | _unanswered(lane, parts[0]))
+    checked = {cell: each for part in parts for cell, each in part.checked.items()}
+    fits = {cell: each for part in parts for cell, each in part.fits.items()}
+    shipped = {cell for part in parts for cell in part.shipped}
+    is_whole = len(parts) == len(lane.shares)
+    device, mixed = lane.device([part.device for part in parts])
+    not_run = sum(part.not_run for part in parts)
+    warnings = [
+        *(warning for part in parts for warning in part.warnings),
+        *weaknesses(
+            {cell: checked[cell] for cell in job.cells if cell in checked},
+            all_cases=is_whole and len(job.cells) == len(every),
+        ),
+        *mixed,
+    ]
+    if is_whole and not results and not not_run:
+        warnings.append(f"where: leaves none of the {len(job.cells)} selected cells on {device.name}.")
+    return Run(
+        id=lane.id,
+        version=__version__,
+        started=lane.started.isoformat(timespec="milliseconds"),
+        seconds=0,
+        commit=origin.commit,
+        commit_date=origin.date,
+        dirty=origin.dirty,
+        device=device,
+        cells=tuple(concluded(results, fits, job.suites, shipped, job.cells if is_whole else [], every)),
+        targets=tuple(fit for cell in job.cells for fit in fits.get(cell, ())),
+        warnings=tuple(dict.fromkeys(warnings)),
+        not_run=not_run,
+        compiled=sum(part.compiled for part in parts),
+        cached=sum(part.cached for part in parts),
+        interrupted=interrupted,
+        libraries={name: version for part in parts for name, version in part.libraries.items()},
+    )
+
+
+def _unanswered(lane: Lane, sample: Findings) -> dict[Cell, CellResult]:
+    """Cells that should have run say so, or the run would pass for a whole one wherever its file goes."""
+    return {
+        cell: CellResult(
+            *(cell.suite, cell.variant.name, cell.params, cell.case),
+            *(Outcome.SKIPPED, Reason.HARNESS_ERROR, cause),
+            bench=cell.bench,
+            group=cell.variant.group,
+            expect=cell.variant.expect,
+        )
+        for share, cause in lane.unanswered()
+        for cell in share
+        if (cell.check or sample.device.kind == "cuda") and make_entry(cell, sample.gpu).exists is not False
+    }
+
+
+def _in_order(cells: Sequence[Cell], found: dict[Cell, CellResult]) -> dict[Cell, CellResult]:
+    """As on one GPU, a planted fault that has shown itself has no further cells at full size."""
+    results, caught = {}, set()
+    for cell in cells:
+        if cell in found and (cell.check or id(cell.variant) not in caught):
+            results[cell] = found[cell]
+            if found[cell].reason in cell.variant.expect:
+                caught.add(id(cell.variant))
+    return results

@@ -1,0 +1,145 @@
+"""Starting a Dask scheduler and slots: for good, or for the length of one command."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from harness.cluster.addresses import LOOPBACK, Address, Trust
+from harness.cluster.cards import Card
+from harness.cluster.engine import distributed, listening, log_from, security
+from harness.cluster.slot import Slot
+from harness.errors import HarnessError, NoAnswerError
+
+_CONNECT_SECONDS = 10
+
+
+def job_key(client: str) -> str:
+    return f"harness-job-{client}"
+
+
+class _Forgetful(distributed.SchedulerPlugin):  # type: ignore[misc]
+    """A caller that is killed cannot take its parcel back."""
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        scheduler.task_metadata.pop(job_key(client), None)
+
+
+def _slot_options(slot: Slot, address: Address, credentials: Any) -> dict[str, Any]:
+    return listening(address, credentials) | {"nthreads": 1, "memory_limit": 0, "plugins": (slot,)}
+
+
+async def _until_stopped(servers: Sequence[Any]) -> bool:
+    """Whether a signal ended it, and not the servers themselves."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    ends = [asyncio.ensure_future(each) for each in (stop.wait(), *(server.finished() for server in servers))]
+    await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+    return stop.is_set()
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return str(error).strip().partition("\n")[0].rpartition(">: ")[2] or "no reply"
+
+
+async def serve_scheduler(address: Address, trust: Trust, say: Callable[[str], None]) -> None:
+    log_from(logging.ERROR)
+    options = listening(address, security(address, trust, "scheduler"))
+    try:
+        scheduler = await distributed.Scheduler(**options, plugins=[_Forgetful()])
+    except (OSError, RuntimeError) as error:
+        raise NoAnswerError(f"Cannot listen at {address} ({_cause(error)}). Choose another address or port.") from None
+    say(f"Scheduler at {scheduler.address}")
+    await _until_stopped([scheduler])
+    await scheduler.close()
+
+
+async def serve_slots(
+    scheduler: Address, listen: Address, cards: Sequence[Card], trust: Trust, wait: float, say: Callable[[str], None]
+) -> None:
+    """All in this process, which only passes messages on. Each slot's work is done by processes of its own."""
+    log_from(logging.CRITICAL)
+    credentials = security(scheduler, trust, "worker")
+    workers = []
+    try:
+        for number, card in enumerate(cards):
+            slot, address = Slot(card, number), replace(listen, port=listen.port and listen.port + number)
+            options = _slot_options(slot, address, credentials)
+            workers.append(worker := distributed.Worker(str(scheduler), **options, death_timeout=max(wait, 1)))
+            await _join(worker, slot, scheduler)
+            say(f"Joined {scheduler} from {worker.address}: {card.model}, {slot.label.gpu}")
+        log_from(logging.ERROR)
+        if not await _until_stopped(workers):
+            raise NoAnswerError(f"The scheduler at {scheduler} has gone, or has dismissed this worker. Start it again.")
+    finally:
+        log_from(logging.CRITICAL)
+        await asyncio.gather(*(worker.close() for worker in workers), return_exceptions=True)
+
+
+async def _join(worker: Any, slot: Slot, scheduler: Address) -> None:
+    try:
+        await worker
+    except (OSError, RuntimeError) as error:
+        cause = _cause(error)
+        if "name taken" in cause:
+            raise NoAnswerError(f"{slot.label.gpu} has a slot already. Stop its worker, or use --device.") from None
+        raise NoAnswerError(
+            f"Cannot join {scheduler} ({cause}). See that the scheduler runs there, that one authority signed both "
+            "certificates if it has TLS, and that --listen is an address of this machine with free ports."
+        ) from None
+    try:  # it will fetch the results by a connection of its own
+        await asyncio.wait_for(worker.scheduler.broadcast(msg={"op": "ping"}, workers=[worker.address]), 20)
+    except OSError:
+        raise NoAnswerError(
+            f"The scheduler cannot reach this worker at {worker.address}. Give --listen an address that it can."
+        ) from None
+
+
+@contextlib.contextmanager
+def _client(address: str, credentials: Any) -> Iterator[Any]:
+    try:
+        client = distributed.Client(
+            address, security=credentials, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=False
+        )
+    except (OSError, distributed.comm.core.FatalCommClosedError) as error:
+        raise NoAnswerError(
+            f"No scheduler lets this command in at {address} ({_cause(error)}). See that harness scheduler runs there. "
+            "If it has TLS, write tls:// and give --tls a certificate that its authority signed."
+        ) from None
+    try:
+        yield client
+    finally:
+        with contextlib.suppress(OSError):
+            client.close(timeout=_CONNECT_SECONDS)
+
+
+def remote_cluster(address: Address, trust: Trust) -> contextlib.AbstractContextManager[Any]:
+    log_from(logging.CRITICAL)
+    return _client(str(address), security(address, trust, "client"))
+
+
+@contextlib.contextmanager
+def local_cluster(cards: Sequence[Card]) -> Iterator[Any]:
+    """Other users of the machine can reach loopback too, so it has TLS, with a key that only this process knows."""
+    log_from(logging.CRITICAL)
+    try:
+        credentials = distributed.Security.temporary()
+    except ImportError:
+        raise HarnessError("Several GPUs of one machine need cryptography. Run: pip install cryptography") from None
+    address = Address("tls", LOOPBACK, 0, is_loopback=True)
+    scheduler = {"cls": distributed.Scheduler, "options": listening(address, credentials)}
+    workers = {
+        number: {"cls": distributed.Worker, "options": _slot_options(Slot(card, number), address, credentials)}
+        for number, card in enumerate(cards)
+    }
+    with (
+        distributed.SpecCluster(workers, scheduler, security=credentials) as cluster,
+        _client(cluster.scheduler_address, credentials) as client,
+    ):
+        yield client

@@ -1,0 +1,127 @@
+"""What makes a Dask worker a slot: one GPU, labelled by its model, that takes one share at a time.
+
+A worker that something else starts, as dask-jobqueue does, becomes one with `--preload harness.cluster.slot`.
+"""
+
+import hashlib
+import os
+import secrets
+import socket
+import threading
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import harness
+from harness.cluster.cards import Card, cards
+from harness.cluster.engine import distributed
+from harness.cluster.tenant import Answer, Kind, Tenant
+from harness.errors import HarnessError
+
+NAME = "harness"  # of the plugin, of a slot's entry in the scheduler's list, and of the topic of its progress
+_IDLE_SECONDS = 5  # after which a job is taken to be over, and the GPU is let go
+
+
+@cache
+def release() -> str:
+    """Two checkouts can differ under one version number, and then their results must not mix either."""
+    package = Path(harness.__file__).parent
+    code = (".py", ".cu", ".cuh", ".h", ".cpp", ".toml")
+    names = sorted(str(path.relative_to(package)) for path in package.rglob("*") if path.suffix in code)
+    digest = hashlib.sha256(b"".join((package / name).read_bytes() for name in names if not name.startswith("bundled")))
+    return f"{harness.__version__} ({digest.hexdigest()[:8]})"
+
+
+def resource(model: str) -> str:
+    """With the release in it, so that Dask gives no share to a worker of another."""
+    return f"{model}, harness {release()}"
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a slot tells the scheduler of itself. Every release must be able to read every other's."""
+
+    model: str
+    gpu: str  # the UUID, or a made-up name for a slot on the CPU
+    title: str
+    release: str
+
+
+class Slot(distributed.WorkerPlugin):  # type: ignore[misc]
+    name = NAME
+
+    def __init__(self, card: Card, number: int) -> None:
+        self._card = card
+        title = f"{socket.gethostname()} {'cuda' if card.uuid else 'cpu'}:{number}"
+        self.label = Label(card.model, card.uuid or f"CPU-{secrets.token_hex(4)}", title, release())
+        self._busy = threading.Lock()
+        self._job: str | None = None
+        self._tenant: Tenant | None = None
+        self._idle: threading.Timer | None = None
+        self._is_closing = False
+
+    def setup(self, worker: Any) -> None:
+        """Before the worker registers."""
+        self._worker = worker
+        worker.name = self.label.gpu  # the scheduler refuses a name twice, and so a second slot on one GPU
+        worker.startup_information[NAME] = lambda _: asdict(self.label)
+        for amounts in (worker.state.total_resources, worker.state.available_resources):
+            amounts[resource(self.label.model)] = 1
+
+    def teardown(self, worker: Any) -> None:
+        self._is_closing = True
+        if tenant := self._tenant:
+            tenant.close()
+
+    def perform(self, job: str, share: bytes) -> Answer:
+        task = self._worker.state.tasks[self._worker.get_current_task()]
+
+        def tell(kind: str, text: str) -> None:
+            self._worker.log_event(NAME, [job, self.label.gpu, kind, text.encode(errors="replace").decode()])
+
+        def is_wanted() -> bool:  # Dask lets a task run on when its caller has cancelled it, or died
+            return task.state != "cancelled" and not self._is_closing
+
+        with self._busy:
+            if self._idle:
+                self._idle.cancel()
+            if self._tenant is None or self._job != job:
+                self._evict()
+                tell("working", "starting")
+                fetch = self._worker.scheduler.get_metadata
+                parcel = distributed.utils.sync(self._worker.loop, fetch, keys=[job], default=None)
+                if not parcel:
+                    return Answer(Kind.LOST, message="the scheduler no longer had the job")
+                self._job, self._tenant = job, Tenant(self._card, parcel)
+            answer = self._tenant.ask(share, tell, is_wanted)
+            if answer.kind is not Kind.DONE:
+                self._evict()
+            self._idle = threading.Timer(_IDLE_SECONDS, self._rest)
+            self._idle.daemon = True
+            self._idle.start()
+        return answer
+
+    def _rest(self) -> None:
+        with self._busy:
+            if self._idle is threading.current_thread():  # no share has come in the meantime
+                self._evict()
+
+    def _evict(self) -> None:
+        if self._tenant:
+            self._tenant.close()
+        self._tenant = None
+
+
+def perform(job: str, share: bytes) -> tuple[Label, Answer]:
+    """The Dask task. `job` is the key under which the scheduler holds the parcel, which so travels once to a slot."""
+    slot: Slot = distributed.get_worker().plugins[NAME]
+    return slot.label, slot.perform(job, share)
+
+
+async def dask_setup(worker: Any) -> None:
+    """Dask calls this for --preload."""
+    found = cards(os.environ.get("HARNESS_SLOT_DEVICE", "all"))
+    if len(found) != 1:
+        raise HarnessError(f"This worker sees {len(found)} GPUs, and a slot has one. Ask for one GPU for each job.")
+    await worker.plugin_add(plugin=Slot(found[0], 0), catch_errors=False)

@@ -1,0 +1,142 @@
+"""A fleet gives the outcomes of a local run, with one Run for each model."""
+
+import json
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from fleet_support import Lab, essence, outcome
+from support import KERNEL, SUITE, commit, run, write_suite
+
+from harness.history.runfile import read_run
+
+H100, A100, SLICE = "NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-80GB", "NVIDIA A100-SXM4-80GB MIG 1g.10gb"
+
+PROJECT = {
+    "suites/twice.yaml": SUITE.replace("kernel.cu", "../code/kernel.cu\ninclude: ../code/include")
+    .replace("reference.py", "../code/reference.py")
+    .replace("[1, 100]}", "[1, 100, 7]}\n  bench: {n: 2**20}")
+    + """\
+  wrong: {defines: {FACTOR: 3}, launch: *launch}
+  planted: {defines: {FACTOR: "(n == 100 ? 3 : 2)"}, launch: *launch, expect: mismatch}
+  broken: {defines: {FACTOR: "?"}, launch: *launch, where: n == 7}
+ship: plain
+""",
+    "code/kernel.cu": '#include "../shared/alias.cuh"\n' + KERNEL.replace("2 *", "FACTOR *"),
+    "shared/real.cuh": "#include <lib/factor.h>\n",
+    "code/include/lib/factor.h": "#ifndef FACTOR\n#define FACTOR 2\n#endif\n",
+    "code/reference.py": "from neighbour import factor\n"
+    "def twice(x, n):\n    return factor() * x if n != 7 else {}[n]\n",
+    "code/neighbour.py": "from pathlib import Path\nfrom package.numbers import ONE\n"
+    "def factor():\n    return ONE * int((Path(__file__).parent / 'data/factor.dat').read_text())\n",
+    "code/data/factor.dat": "2",
+    "package/numbers.py": "ONE = 1\n",
+    ".gitignore": "__pycache__\n",
+}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.scheduler()
+        lab.worker(models=[H100, H100, A100, SLICE])
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    for name, text in PROJECT.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    (folder / "shared/alias.cuh").symlink_to("real.cuh")
+    commit(folder)
+    local = run(cwd=folder)
+    assert local.results() == {"passed", "mismatch", "reference_error", "compile_error"}
+    return folder, local
+
+
+def test_a_worker_with_none_of_the_files_gives_the_outcomes_of_a_local_run(tmp_path, project):
+    folder, local = project
+    with Lab(tmp_path) as lab:
+        lab.scheduler()
+        command = lab.begin(folder)
+        assert "Waiting for a worker" in command.stdout.readline()
+        hidden = [(folder / name, tmp_path / name) for name in ("code", "shared", "package", "suites")]
+        try:
+            for path, away in hidden:
+                path.rename(away)
+            lab.worker()
+            finished = outcome(folder, command)
+        finally:
+            for path, away in hidden:
+                away.rename(path)
+        assert lab.sockets
+    assert essence(finished.json) == essence(local.json)
+    assert (finished.code, finished.json["warnings"]) == (1, local.json["warnings"])
+
+
+def test_the_devices_of_one_machine_need_no_cluster(tmp_path, project):
+    folder, local = project
+    with Lab(tmp_path) as lab:
+        flags = ("--device", "cpu,cpu", "--targets", "H100", "--json", tmp_path / "out.json")
+        finished = outcome(tmp_path, lab.harness("run", *flags, cwd=folder))
+    assert essence(finished.json) == essence(local.json)
+    assert len({cell["gpu"] for cell in finished.cells}) == 2
+
+
+def test_every_model_gets_every_cell_and_a_case_stays_on_one_gpu(lab, tmp_path):
+    reference = "import os\ndef twice(x):\n    print('process', os.getpid())\n    return 2 * x\n"
+    suite = SUITE.replace("[1, 100]", "[1, 2, 3, 4, 5, 6]") + "  second: {launch: *launch}\n"
+    write_suite(tmp_path, suite, reference=reference)
+    finished = lab.run(tmp_path, "suite.yaml", "--gpus", "h100,a100", "--junit", "out.xml", "--markdown", "out.md")
+    assert (finished.code, finished.json) == (0, None)
+    runs = {path.name: read_run(path) for path in tmp_path.glob("*.json")}
+    assert runs.keys() == {"out.NVIDIA-H100-80GB-HBM3.json", "out.NVIDIA-A100-SXM4-80GB.json"}
+    for name, each in runs.items():
+        assert f"Wrote {tmp_path.joinpath(name).name}" in finished.output
+        assert [(cell.case["n"], cell.outcome) for cell in each.cells] == [(n // 2, "passed") for n in range(2, 14)]
+        assert len({(cell.case["n"], cell.gpu) for cell in each.cells}) == 6
+        assert len({cell.gpu for cell in each.cells}) == (2 if "H100" in name else 1)
+    # Each slot has started one worker, and not one for each case.
+    assert len({line for line in finished.output.splitlines() if line.startswith("process")}) == 3
+    suites = ElementTree.parse(tmp_path / "out.xml").getroot()
+    assert {suite.get("name"): len(suite) for suite in suites} == {f"{H100}/suite": 12, f"{A100}/suite": 12}
+    assert {f"# {H100}", f"# {A100}"} <= set((tmp_path / "out.md").read_text().splitlines())
+
+
+def test_a_model_with_no_worker_is_named_after_the_wait(lab, tmp_path):
+    write_suite(tmp_path)
+    flags = ("--gpus", "a100 mig,a10", "--wait", "0.5", "--junit", "out.xml", "--markdown", "out.md")
+    finished = lab.run(tmp_path, "suite.yaml", *flags)
+    assert (finished.code, finished.json) == (3, None)
+    for text in (finished.output, (tmp_path / "out.md").read_text(), (tmp_path / "out.xml").read_text()):
+        assert "No worker with a10 came within 0.5 s" in text
+    (path,) = tmp_path.glob("*.json")
+    assert ("MIG" in path.name, len(json.loads(path.read_text())["cells"])) == (True, 2)
+
+
+def test_a_slip_in_a_suite_is_told_as_it_is_locally(lab, tmp_path):
+    write_suite(tmp_path, SUITE.replace("cdiv(n, 64)", "cdiv(m, 64)"))
+    local, remote = run("suite.yaml", cwd=tmp_path), lab.run(tmp_path, "suite.yaml", "--gpus", "a100")
+    assert (remote.code, remote.output) == (2, local.output)
+
+
+def test_a_worker_that_dask_starts_can_be_made_a_slot(tmp_path):
+    write_suite(tmp_path)
+    with Lab(tmp_path) as lab:
+        lab.scheduler()
+        addresses = ("--host", "127.0.0.1", "--protocol", "tcp://", "--dashboard-address", "127.0.0.1:0")
+        lab.start(
+            *(sys.executable, "-m", "distributed.cli.dask_worker", lab.address, *addresses, "--no-dashboard"),
+            *("--no-nanny", "--nthreads", "1", "--preload", "harness.cluster.slot"),
+            env={"HARNESS_SLOT_DEVICE": "cpu"},
+        )
+        finished = lab.run(tmp_path, "suite.yaml")
+    assert (finished.code, finished.results()) == (0, {"passed"})
+
+
+def test_one_device_does_not_import_dask(tmp_path):
+    finished = run(write_suite(tmp_path), env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in finished.output.splitlines()}
+    assert (finished.code, imported & {"typer", "dask", "distributed", "tornado"}) == (0, {"typer"})

@@ -1,0 +1,128 @@
+"""Which GPUs become slots, which files travel, and what a fleet's runs become."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from support import commit, write_suite
+
+from harness.cluster import belongings as packing
+from harness.cluster.cards import cards
+from harness.errors import HarnessError, NoAnswerError
+from harness.suite.load import load_suite
+
+# Two whole GPUs and two MIG slices. As with the real driver, a slice is seen only by its UUID, and then alone.
+DRIVER = r"""
+#include <cstdlib>
+#include <cstring>
+static const char* names[] = {"NVIDIA H100", "Tesla T4", "NVIDIA A100 MIG 1g.5gb", "NVIDIA A100 MIG 3g.20gb"};
+static const char* entries[] = {"0", "1", "MIG-a", "MIG-b"};
+static int first = 0, count = 2;
+extern "C" {
+int cuInit(int) {
+    const char* visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (!visible) return 0;
+    for (first = 0, count = 1; first < 4; ++first)
+        if (!strcmp(visible, entries[first])) return 0;
+    return 100;
+}
+int cuDeviceGetCount(int* out) { return *out = count, 0; }
+int cuDeviceGetName(char* out, int, int index) { return strcpy(out, names[first + index]), 0; }
+int cuDeviceGetUuid_v2(char* out, int index) { return memset(out, first + index, 16), 0; }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def driver_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    command = [shutil.which("g++") or "c++", "-shared", "-fPIC", "-xc++", "-", "-o", folder / "libcuda.so.1"]
+    subprocess.run(command, input=DRIVER, text=True, check=True)
+    return folder
+
+
+@pytest.fixture
+def driver(driver_folder, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(driver_folder))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+@pytest.mark.usefixtures("driver")
+@pytest.mark.parametrize(
+    ("visible", "device", "expected"),
+    [
+        (None, "all", [("NVIDIA H100", "0"), ("Tesla T4", "1")]),
+        ("1,0", "cuda:0,cpu", [("Tesla T4", "1"), ("CPU", "")]),
+        ("1,-1,0", "all", [("Tesla T4", "1")]),
+        ("MIG-b, MIG-a", "all", [("NVIDIA A100 MIG 3g.20gb", "MIG-b"), ("NVIDIA A100 MIG 1g.5gb", "MIG-a")]),
+    ],
+)
+def test_slots_follow_cuda_visible_devices(monkeypatch, visible, device, expected):
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert [(card.model, card.visible) for card in cards(device)] == expected
+
+
+@pytest.mark.usefixtures("driver")
+def test_a_divided_gpu_gives_a_slot_for_each_slice(monkeypatch):
+    class NVMLError(Exception):
+        pass
+
+    def or_error(value):
+        if value is None:
+            raise NVMLError
+        return value
+
+    nvml = SimpleNamespace(
+        NVMLError=NVMLError,
+        nvmlInit=lambda: None,
+        nvmlShutdown=lambda: None,
+        nvmlDeviceGetCount=lambda: 2,
+        nvmlDeviceGetHandleByIndex=["divided", "1"].__getitem__,
+        nvmlDeviceGetMigMode=lambda handle: or_error({"divided": [1, 1]}.get(handle)),
+        nvmlDeviceGetMaxMigDeviceCount=lambda _: 7,
+        nvmlDeviceGetMigDeviceHandleByIndex=lambda _, number: or_error({0: "MIG-a", 4: "MIG-b"}.get(number)),
+        nvmlDeviceGetUUID=str,
+    )
+    monkeypatch.setitem(sys.modules, "pynvml", nvml)
+    assert [card.model for card in cards("all")] == ["NVIDIA A100 MIG 1g.5gb", "NVIDIA A100 MIG 3g.20gb", "Tesla T4"]
+
+
+@pytest.mark.usefixtures("driver")
+@pytest.mark.parametrize(
+    ("visible", "device", "kind", "words"),
+    [
+        ("", "all", NoAnswerError, "sees none"),
+        ("1", "cuda:0,cuda:1", NoAnswerError, "no GPU 1"),
+        ("0", "cuda:0,0", HarnessError, "twice"),
+        ("0", "cuda:0,all", HarnessError, 'cannot hold "all"'),
+    ],
+)
+def test_a_bad_list_of_devices_is_refused(monkeypatch, visible, device, kind, words):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    with pytest.raises(HarnessError, match=words) as raised:
+        cards(device)
+    assert raised.type is kind
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_what_is_named_always_travels_and_what_is_private_never(tmp_path, monkeypatch, in_git):
+    monkeypatch.setattr(packing, "MOST_UNNAMED_BYTES", 100)
+    suite = load_suite(write_suite(tmp_path / "suite"))
+    sizes = {"suite/near.npy": 9, "suite/huge.npy": 101, "far/module.py": 9, "far/named.npy": 999, "far/other.npy": 9}
+    sizes |= dict.fromkeys(("suite/.env", "suite/key.pem", "suite/out.H100.json", "results/x.py", "env/pyvenv.cfg"), 9)
+    for name, size in (sizes | {"env/site.py": 9}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(b"#" * size)
+    if in_git:
+        (tmp_path / ".gitignore").write_text("*.pem\nenv/\nnamed.npy\n")
+        commit(tmp_path)
+    job = (suite, replace(suite, path=tmp_path / "far/named.npy"))
+    found = packing.belongings(job, [tmp_path], [tmp_path / "suite/out.json", tmp_path / "results"])
+    assert {file.name for file in found.files} == {
+        *("suite.yaml", "kernel.cu", "reference.py", "named.npy", "near.npy", "module.py")
+    }
+    assert [file.name for file in found.left_behind] == ["huge.npy"]
