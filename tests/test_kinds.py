@@ -11,7 +11,15 @@ VARIANTS = [
     for path in sorted((TESTS / "kinds").glob("*.yaml"))
     for name in yaml.safe_load(path.read_text())["variants"]
 ]
-BEYOND_THE_CPU = {"passed__inline_ptx": "inline PTX", "passed__tensor_cores": "tensor cores", "passed__with_cub": "CUB"}
+BEYOND_THE_CPU = {
+    ("semantics", "passed__inline_ptx"): "inline PTX",
+    ("semantics", "passed__tensor_cores"): "tensor cores",
+    ("semantics", "passed__with_cub"): "CUB",
+    ("launches", "passed__cooperative"): "a grid-wide barrier",
+    ("launches", "passed__cluster"): "thread-block clusters",
+    ("launches", "passed__cluster_in_source"): "thread-block clusters",
+    ("launches", "passed__all_of_cub"): "CUB",
+}
 # What a GPU may make of a fault that the CPU names exactly. docs/cpu.md explains each.
 A_RACE = {"passed", "mismatch", "unstable", "unwritten"}
 HIDDEN_BY_A_GPU = {
@@ -33,7 +41,7 @@ def finished(suite, device):
 @pytest.mark.parametrize(("suite", "variant"), VARIANTS)
 def test_every_cell_gets_the_result_in_its_name(suite, variant, device):
     wanted = {variant.partition("__")[0]}
-    if device == "cpu" and variant in BEYOND_THE_CPU:
+    if device == "cpu" and (suite, variant) in BEYOND_THE_CPU:
         wanted = {"unsupported"}
     if device == "cuda":
         wanted |= HIDDEN_BY_A_GPU.get(variant, set())
@@ -43,11 +51,11 @@ def test_every_cell_gets_the_result_in_its_name(suite, variant, device):
         assert (cell["reason"] or cell["outcome"]) in wanted, (cell["case"], cell["message"])
 
 
-@pytest.mark.parametrize(("variant", "construct"), BEYOND_THE_CPU.items())
-def test_what_the_cpu_cannot_execute_is_named(variant, construct):
-    cell = finished("semantics", "cpu").of(variant)[0]
+@pytest.mark.parametrize(("suite", "variant"), BEYOND_THE_CPU)
+def test_what_the_cpu_cannot_execute_is_named(suite, variant):
+    cell = finished(suite, "cpu").of(variant)[0]
     assert cell["outcome"] == "skipped"
-    assert construct in cell["message"]
+    assert BEYOND_THE_CPU[suite, variant] in cell["message"]
 
 
 @pytest.mark.parametrize(
@@ -72,6 +80,16 @@ def test_what_the_cpu_cannot_execute_is_named(variant, construct):
         ("packed", "mismatch__one_column", "all in one column (values[:, 2])"),
         ("packed", "input_modified__padding", "under no view"),
         ("packed", "input_modified__input_view", "The input factor"),
+        ("values", "signature__no_such_member", 'the member "lenght" of parameter 1 of by_struct was not found'),
+        ("values", "signature__no_such_variable", 'the variable "wieghts" was not found'),
+        ("values", "signature__member_of_another_type", 'at "in.data", is a pointer to float32, but "bits"'),
+        ("values", "signature__struct_as_a_number", "as a mapping of its members"),
+        ("values", "signature__too_many_lanes", "holds 2 values, but is given 3"),
+        ("values", "signature__too_large_for_the_variable", 'has 16 bytes, but "weights" has 20'),
+        ("values", "signature__const_variable", "is const"),
+        ("values", "input_modified__counts_in_a_scalar", "an array of shape 1"),
+        ("values", "input_modified__writes_a_gap", "under no view"),
+        ("launches", "unsupported__huge_cluster", "32 blocks in a cluster"),
         ("calls", "crash__raises", "calls.py:36: raises raised ValueError: not today"),
     ],
 )

@@ -12,23 +12,19 @@ from harness.check.overlap import overlaps
 from harness.check.usercode import UserCode, misbehaved
 from harness.device.elements import narrowed
 from harness.device.protocol import Block, Device, Strided
-from harness.errors import suggest
-from harness.results import Value
+from harness.errors import shown, suggest
+from harness.results import CellError, Reason, Value
+from harness.suite.datafiles import read_array
 from harness.suite.model import Function
 from harness.suite.scope import Scope
-from harness.suite.values import Array, Scalar, row_major
+from harness.suite.values import Array, Loaded, Scalar, row_major
+from harness.suite.values import same_layout as same_layout
 
 _FILLER = 0xC5
 
 
 def _number(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8])
-
-
-def same_layout(shape: Sequence[int], declared: Sequence[int]) -> bool:
-    """Axes of length 1 do not matter, and a flat array stands for any shape of its size. A transpose does not."""
-    ours, theirs = ([length for length in lengths if length != 1] for lengths in (shape, declared))
-    return ours == theirs or (min(len(ours), len(theirs)) == 1 and bool(np.prod(ours) == np.prod(theirs)))
 
 
 def data_key(array: Array, views: Sequence[Array] = ()) -> object:
@@ -114,6 +110,9 @@ class Inputs:
     def _make(self, array: Array) -> Block:
         if self.function and array.name in self.arrays and array.role.is_input:
             return self._device.upload(_conformed(self.arrays[array.name], array, self.function))
+        if isinstance(file := array.init, Loaded):
+            values = read_array(file.path, file.key, array.name, array.count)
+            return self._device.upload(_narrowed_whole(values, array, f"{shown(file.path)} holds"))
         block = self._device.allocate(array.nbytes)
         if array.init:
             self._device.draw(block.address, array.count, array.dtype, array.init, _number(self._seed, array.name))
@@ -125,8 +124,14 @@ class Inputs:
 def _conformed(values: NDArray[Any], array: Array, function: Function) -> NDArray[Any]:
     if not same_layout(values.shape, array.shape):
         raise misbehaved(function, f'returned "{array.name}" with shape {values.shape}, but args says {array.shape}.')
+    return _narrowed_whole(values, array, f"{function.place}: {function} returned")
+
+
+def _narrowed_whole(values: NDArray[Any], array: Array, origin: str) -> NDArray[Any]:
     typed = narrowed(values, array.dtype)
     if not array.dtype.is_float and not np.array_equal(typed, values):
         example = values[typed != values].flat[0]
-        raise misbehaved(function, f'returned {example} in "{array.name}", which {array.dtype} cannot hold.')
+        raise CellError(
+            Reason.REFERENCE_ERROR, f'{origin} {example} in "{array.name}", which {array.dtype} cannot hold.'
+        )
     return typed

@@ -1,30 +1,35 @@
 """The code under test, ready to run on staged memory: a sequence of launches, or a Python call."""
 
+import importlib.util
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from harness import dtypes
-from harness.check.inputs import as_passed, same_layout
+from harness.check.inputs import as_passed
 from harness.check.usercode import UserCode, blame
 from harness.check.workspace import Staged
 from harness.compiler.binary import Binary
-from harness.compiler.signature import bind
+from harness.compiler.members import Record, Slot, bind_parameters, bind_variables
 from harness.device.elements import narrowed
 from harness.device.protocol import Device, Order
+from harness.files import read_text
 from harness.results import CellError, Reason
 from harness.suite.model import Function, Variant, Zero
 from harness.suite.plan import PlannedLaunch
-from harness.suite.values import Array, Scalar, resolve, row_major
+from harness.suite.values import Array, Scalar, resolve, row_major, same_layout
 
 
 class Subject(Protocol):
     alignment: int | None  # that its accesses need; None if that is not known, and so no array may end at a guard
 
     def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]: ...
+
+    def address(self, staged: Staged, array: Array) -> int:
+        """Where the array is while the code runs: where it was staged, unless a device variable holds it."""
 
 
 def load_subject(device: Device, code: UserCode, variant: Variant, binary: Binary | None, *, fresh: bool) -> Subject:
@@ -43,6 +48,15 @@ class _Launches:
 
     def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]:
         steps = [self._step(step, staged, order) for step in staged.instance.plan.steps]
+        variables = list(self._variables(staged))
+        for address, slot in variables:
+            if slot.is_home and isinstance(slot.value, Array):
+                self._device.copy(address, staged.address(slot.value), slot.value.nbytes)
+            else:
+                block = self._device.upload(np.frombuffer(self._bytes(slot, staged), np.uint8))
+                self._device.copy(address, block.address, block.size)
+        if variables and not timed:
+            steps.append(partial(self._collect, variables, staged))
 
         def run() -> None:
             for step in steps:
@@ -50,15 +64,51 @@ class _Launches:
 
         return steps[0] if len(steps) == 1 else run
 
+    def address(self, staged: Staged, array: Array) -> int:
+        homes = (address for address, slot in self._variables(staged) if slot.is_home and slot.value == array)
+        return next(homes, staged.address(array))
+
+    def _variables(self, staged: Staged) -> Iterator[tuple[int, Slot]]:
+        """All that `globals` sets, with its address."""
+        plan = staged.instance.plan
+        for launch in plan.launches:
+            for record in bind_variables(launch, self._binary.kernels[launch.kernel], plan):
+                start = self._program.variable(record.symbol)
+                yield from ((start + slot.offset, slot) for slot in record.slots)
+
+    def _collect(self, variables: list[tuple[int, Slot]], staged: Staged) -> None:
+        """Bring arrays back to where the checks look. Other values are not restored for timing, so must not change."""
+        if not self._device.watches_accesses:
+            self._device.finish()
+        for address, slot in variables:
+            if slot.is_home and isinstance(slot.value, Array):
+                self._device.copy(staged.address(slot.value), address, slot.value.nbytes)
+            elif self._device.download(address, len(given := self._bytes(slot, staged))).tobytes() != given:
+                raise CellError(
+                    Reason.INPUT_MODIFIED,
+                    f'The kernel changed a variable that globals sets to "{slot.value.name}". If that is meant, set it '
+                    "to an array of shape 1, with role: inout, or with role: scratch and a zero: step.",
+                )
+
     def _step(self, step: PlannedLaunch | Zero, staged: Staged, order: Order) -> Callable[[], None]:
         plan = staged.instance.plan
         if isinstance(step, Zero):
-            return partial(self._device.zero, staged.address(array := plan.arrays[step.name]), array.nbytes)
-        bound = bind(step, self._binary.kernels[step.kernel].parameters, plan)
-        arguments = [
-            staged.address(arg).to_bytes(8, sys.byteorder) if isinstance(arg, Array) else _packed(arg) for arg in bound
-        ]
+            return partial(self._device.zero, self.address(staged, array := plan.arrays[step.name]), array.nbytes)
+        records = bind_parameters(step, self._binary.kernels[step.kernel], plan)
+        arguments = [self._record(record, staged) for record in records]
         return self._program.prepare(step, arguments, staged.spans, order)
+
+    def _record(self, record: Record, staged: Staged) -> bytes:
+        whole = bytearray(record.size)
+        for slot in record.slots:
+            part = self._bytes(slot, staged)
+            whole[slot.offset : slot.offset + len(part)] = part
+        return bytes(whole)
+
+    def _bytes(self, slot: Slot, staged: Staged) -> bytes:
+        if isinstance(slot.value, Array):
+            return self.address(staged, slot.value).to_bytes(8, sys.byteorder)
+        return _packed(slot.value)
 
 
 def _packed(scalar: Scalar) -> bytes:
@@ -76,13 +126,18 @@ class _Call:
             raise CellError(Reason.UNSUPPORTED, f"The CPU device cannot execute {function}, which uses {min(needs)}.")
         if device.tensor(0, 0) is None:
             raise CellError(Reason.UNSUPPORTED, f"{function} needs a build of torch with CUDA. Install one.")
-        self._device, self._function = device, function
+        for name in sorted(function.imports & {"triton"}):
+            if importlib.util.find_spec(name) is None:
+                raise CellError(Reason.UNSUPPORTED, f"{function} needs {name}. Install it: pip install {name}")
+        self._device, self._code, self._function = device, code, function
+        self._has_streams = "stream" in read_text(function.path).lower()
         self._torch = sys.modules["torch"]
         self._target = code.load(function, variant.timeout, Reason.CRASH, fresh=fresh)
         self._tf32 = variant.precision is not None and variant.precision.digits <= dtypes.TF32.digits
 
     def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]:
         scope, plan = staged.instance.scope, staged.instance.plan
+        self._code.enter((scope.cell.path, scope.cell.case))
         tensors = {name: self._tensor(staged, array) for name, array in plan.arrays.items()}
         for_cupy = "cupy" in self._function.imports and "torch" not in self._function.imports
         arguments = {}
@@ -108,7 +163,16 @@ class _Call:
                 self._device.finish()
                 self._keep(returned, plan.outputs, tensors)
 
-        return run
+        def joined() -> None:
+            """Work on a side stream must neither start before the sample does, nor outlast it."""
+            self._device.join_streams()
+            run()
+            self._device.join_streams()
+
+        return joined if timed and self._has_streams else run
+
+    def address(self, staged: Staged, array: Array) -> int:
+        return staged.address(array)
 
     def _tensor(self, staged: Staged, array: Array) -> Any:
         size = array.dtype.size

@@ -34,6 +34,13 @@ class UserCode:
     def __init__(self, watchdog: Watchdog) -> None:
         self._watchdog = watchdog
         self._modules: dict[Path, ModuleType] = {}
+        self._case: object = None
+
+    def enter(self, case: object) -> None:
+        """torch.compile makes more general code for each new shape, so a time would depend on the cases before it."""
+        if case != self._case and (dynamo := sys.modules.get("torch._dynamo")):
+            dynamo.reset()
+        self._case = case
 
     def call(self, function: Function, timeout: float, arguments: Mapping[str, Any]) -> Any:
         """Call a reference or an inputs function."""

@@ -27,6 +27,9 @@ class Kernel:
     shared: int = 0
     max_threads: int = 1024
     alignment: int = 1  # of its widest access to global memory
+    # What its unit was asked to describe: see probes.py.
+    members: dict[str, list[int]] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

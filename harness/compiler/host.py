@@ -15,8 +15,10 @@ from pathlib import Path
 
 from harness.compiler import cache, rewrite, signature
 from harness.compiler.binary import Binary, Kernel, Unit, Variable
+from harness.compiler.hostcode import device_code
 from harness.compiler.macros import split_macros
 from harness.compiler.nvrtc import MissingCompilerError
+from harness.compiler.probes import Probes
 from harness.compiler.sources import Sources
 from harness.results import CellError, Reason
 
@@ -107,26 +109,29 @@ class HostCompiler:
             if status:
                 raise self._failure(log, "", sources)
             symbols, mangled = (self._run(["nm", *flags, "unit.so"], folder)[1] for flags in (_DEMANGLED, ()))
-            probes = dict(re.findall(r"_Z\d+harness_probe_(\d+)_(\w+)", mangled))
+            probes, answers = Probes(unit), dict(re.findall(r"_Z\d+harness_probe_(m?\d+)_(\w+)", mangled))
+            members = {key: signature.numbers(answers[f"m{index}"]) for index, key in enumerate(probes.members)}
+            variables = {name: f"harness_variable_{index}" for index, name in enumerate(probes.variables)}
             kernels = {
-                kernel: Kernel(f"harness_entry_{index}", signature.decode(probes[str(index)]))
+                kernel: Kernel(
+                    f"harness_entry_{index}",
+                    signature.decode(answers[str(index)]),
+                    members=members,
+                    variables=variables,
+                )
                 for index, kernel in enumerate(unit.kernels)
             }
             return Binary((folder / "unit.so").read_bytes(), kernels, _shared_variables(symbols))
 
     def _preprocess(self, unit: Unit, sources: Sources, cc: int, folder: Path) -> str:
-        entries = "".join(
-            f"HARNESS_ENTRY({index}, {kernel})\nvoid harness_probe_{index}_({signature.probe_type(kernel)}) {{}}\n"
-            for index, kernel in enumerate(unit.kernels)
-        )
+        code = device_code(sources, unit)
+        included = sources.foreign | set(re.findall(r"^#include <(.*)>", code.prelude, re.M))
         # Our headers come before the user's macros, which may have any name.
-        ours = (f"#include <{name}>\n" for name in sorted(sources.foreign) if (_DEVICE / "include" / name).is_file())
+        ours = (f"#include <{name}>\n" for name in sorted(included) if (_DEVICE / "include" / name).is_file())
         macros, options = split_macros(unit.options)
-        files = sources.headers | {
-            "unit.cpp": "".join(ours) + macros + sources.text + signature.probe_source() + entries
-        }
+        files = code.headers | {"unit.cpp": "".join(ours) + code.prelude + macros + code.text + _exports(unit)}
         # The toolkit's other headers are left empty. What uses them then fails alone, and is named.
-        files |= {f"absent/{name}": "" for name in sources.foreign if ".." not in name and not name.startswith("/")}
+        files |= {f"absent/{name}": "" for name in included if ".." not in name and not name.startswith("/")}
         for file, text in files.items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_text(text, encoding="utf-8")
@@ -161,6 +166,20 @@ class HostCompiler:
         if construct or self._vouched:
             return CellError(Reason.UNSUPPORTED, f"The CPU device cannot execute {construct or 'this'}: {errors[0]}")
         return CellError(Reason.COMPILE_ERROR, "\n".join(errors[:8]))
+
+
+def _exports(unit: Unit) -> str:
+    """A way to call each kernel and to reach each variable, and functions whose names spell the probes' answers."""
+    probes = Probes(unit)
+    lines = [signature.probe_source(), probes.source]
+    for index, kernel in enumerate(unit.kernels):
+        lines += [
+            f"HARNESS_ENTRY({index}, {kernel})",
+            f"void harness_probe_{index}_({signature.probe_type(kernel)}) {{}}",
+        ]
+    lines += (f"void harness_probe_m{index}_(harness_member_{index}) {{}}" for index in range(len(probes.members)))
+    lines += (f"HARNESS_VARIABLE({index}, {name})" for index, name in enumerate(probes.variables))
+    return "\n".join([*lines, ""])
 
 
 def _standard(unit: Unit) -> list[str]:

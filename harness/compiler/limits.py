@@ -3,7 +3,7 @@
 import math
 
 from harness.compiler.binary import Kernel
-from harness.compiler.signature import bind
+from harness.compiler.members import bind_parameters, bind_variables
 from harness.gpus import Gpu
 from harness.results import CellError, Reason, Resources
 from harness.suite.plan import Plan, PlannedLaunch
@@ -12,6 +12,7 @@ from harness.suite.plan import Plan, PlannedLaunch
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _REGISTERS_PER_BLOCK = 65536
+_MAX_CLUSTER = 16
 
 
 def resources(plan: Plan | None, kernels: dict[str, Kernel]) -> Resources:
@@ -26,7 +27,8 @@ def resources(plan: Plan | None, kernels: dict[str, Kernel]) -> Resources:
 
 def require_signatures(plan: Plan, kernels: dict[str, Kernel]) -> None:
     for launch in plan.launches:
-        bind(launch, kernels[launch.kernel].parameters, plan)
+        bind_parameters(launch, kernels[launch.kernel], plan)
+        bind_variables(launch, kernels[launch.kernel], plan)
 
 
 def require_fit(plan: Plan, kernels: dict[str, Kernel], gpu: Gpu) -> None:
@@ -45,6 +47,10 @@ def _excess(launch: PlannedLaunch, kernel: Kernel, gpu: Gpu) -> str | None:
         for axis, size, most in zip("xyz", sizes, limits, strict=True):
             if size > most:
                 return f"needs {what}.{axis} = {size}; {target} allows {most}. Move that dimension to x, or loop."
+    if launch.cluster and gpu.cc < 90:
+        return f"is launched in clusters, which {target} lacks. Exclude it there with:  where: gpu.cc >= 90"
+    if launch.cluster and (blocks := math.prod(launch.cluster)) > _MAX_CLUSTER:
+        return f"needs {blocks} blocks in a cluster; {target} allows {_MAX_CLUSTER} at most. Use a smaller cluster."
     if (shared := kernel.shared + launch.shared) > gpu.shared_per_block:
         return (
             f"needs {shared} bytes of shared memory; {target} allows {gpu.shared_per_block}. "

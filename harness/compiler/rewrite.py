@@ -11,6 +11,8 @@ _CONSTRUCTS = (
     (r"\bcub\s*::", "CUB"),
     (r"\bthrust\s*::", "Thrust"),
     (r"\bcuda\s*::\s*(?!std\b)|\b__pipeline_|\bmemcpy_async\b", "libcu++ or asynchronous copies"),
+    (r"\bthis_cluster\b|\bcluster_group\b", "thread-block clusters"),
+    (r"\bblock_tile_memory\b", "a cooperative-groups tile wider than a warp"),
     (r"\btex[123]D|\bsurf[123]D", "textures"),
 )
 

@@ -52,3 +52,36 @@ template <class... harness_P> struct harness_signature<void(harness_P...)> {
 };
 
 template <class> __device__ char harness_probe;
+
+// A member of a struct, or a variable, is spelt as the code of its elements, its offset, its size and whether it is const.
+template <int harness_I, class harness_F> struct harness_nth { using harness_type = harness_list<>; };
+template <int harness_I, class harness_T, class... harness_P>
+struct harness_nth<harness_I, void(harness_T, harness_P...)> : harness_nth<harness_I - 1, void(harness_P...)> {};
+template <class harness_T, class... harness_P> struct harness_nth<0, void(harness_T, harness_P...)> { using harness_type = harness_T; };
+
+template <class harness_T> struct harness_holder { harness_T harness_value; };
+template <class harness_T> struct harness_inner {
+    enum {
+        harness_const = 0,
+        harness_code = harness_element<harness_T>::harness_vector != 0 ? int(harness_element<harness_T>::harness_code)
+                                                                       : harness_parameter<harness_T>
+    };
+};
+template <class harness_T> struct harness_inner<harness_T*> { enum { harness_const = 0, harness_code = harness_parameter<harness_T*> }; };
+template <> struct harness_inner<dim3> : harness_inner<uint3> {};
+template <class harness_T> struct harness_inner<volatile harness_T> : harness_inner<harness_T> {};
+template <class harness_T> struct harness_inner<const harness_T> : harness_inner<harness_T> { enum { harness_const = 1 }; };
+template <class harness_T> struct harness_inner<harness_T* __restrict__> : harness_inner<harness_T*> {};
+template <class harness_T> struct harness_bare { using harness_type = harness_T; };
+template <class harness_T> struct harness_bare<harness_T&> : harness_bare<harness_T> {};
+template <class harness_T, size_t harness_N> struct harness_bare<harness_T[harness_N]> : harness_bare<harness_T> {};
+
+#if defined(__CUDACC_RTC__) && !defined(HARNESS_CPU)
+#define HARNESS_OFFSET(S, member) __INTADDR__(&((S*)0)->member)
+#else
+#define HARNESS_OFFSET(S, member) __builtin_offsetof(S, member)
+#endif
+#define HARNESS_INNER(S, member) harness_inner<harness_bare<decltype(((S*)0)->member)>::harness_type>
+#define HARNESS_MEMBER(S, member)                                                                                  \
+    harness_list<HARNESS_INNER(S, member)::harness_code, int(HARNESS_OFFSET(S, member)), sizeof(((S*)0)->member), \
+                 HARNESS_INNER(S, member)::harness_const>

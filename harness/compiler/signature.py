@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from harness import dtypes
 from harness.results import CellError, Reason
 from harness.suite.plan import Plan, PlannedLaunch
-from harness.suite.values import Array, Scalar
+from harness.suite.values import Array, Packed, Scalar
 
 _KINDS = ("other", "int", "uint", "float", "half", "bfloat", "bool", "byte")
 
@@ -21,6 +22,10 @@ class Parameter:
     size: int
     pointer: bool
     vector: bool
+
+    @staticmethod
+    def of(code: int) -> "Parameter":
+        return Parameter(_KINDS[code % 10], code // 100, code % 100 >= 10, code % 100 >= 20)
 
     @property
     def dtype(self) -> dtypes.DType | None:
@@ -42,38 +47,49 @@ def probe_type(kernel: str) -> str:
     return f"harness_signature<decltype({kernel})>::harness_type"
 
 
+def numbers(mangled: str) -> list[int]:
+    return [int(number) for number in re.findall(r"Li(\d+)E", mangled.partition("harness_list")[2])]
+
+
 def decode(mangled: str) -> tuple[Parameter, ...]:
-    codes = map(int, re.findall(r"Li(\d+)E", mangled.partition("harness_list")[2]))
-    return tuple(Parameter(_KINDS[code % 10], code // 100, code % 100 >= 10, code % 100 >= 20) for code in codes)
+    return tuple(map(Parameter.of, numbers(mangled)))
 
 
-def bind(launch: PlannedLaunch, parameters: tuple[Parameter, ...], plan: Plan) -> list[Array | Scalar]:
-    """The launch's arguments, each scalar with its type. A buffer with views fits any pointer."""
+def bind(launch: PlannedLaunch, parameters: tuple[Parameter, ...], plan: Plan) -> list[Any]:
+    """The launch's arguments, each fitted to its parameter. Structs are left to members.py."""
     if len(launch.args) != len(parameters):
         raise CellError(
             Reason.SIGNATURE,
             f"{launch.place}: {launch.kernel} takes {len(parameters)} arguments ({', '.join(map(str, parameters))}), "
             f"but args lists {len(launch.args)}. Make the two agree.",
         )
-    bound: list[Array | Scalar] = []
-    for position, (arg, parameter) in enumerate(zip(launch.args, parameters, strict=True), 1):
-        if isinstance(arg, Array):
-            fits = parameter.pointer and (bool(plan.views(arg)) or _elements_fit(arg.dtype, parameter))
-            given, typed = f"an array of {arg.dtype}", None
-        else:
-            typed = _typed(arg, parameter)
-            fits, given = typed is not None, f"{arg.dtype or 'the number'} {arg.value}"
-        if not fits:
-            raise CellError(
-                Reason.SIGNATURE,
-                f'{launch.place}: parameter {position} of {launch.kernel} is {parameter}, but "{arg.name}" is {given}. '
-                "Change its dtype, the order of args, or the kernel.",
-            )
-        bound.append(typed or arg)
-    return bound
+    return [
+        arg if isinstance(arg, Packed) else fitted(arg, parameter, parameter_name(launch, position), plan)
+        for position, (arg, parameter) in enumerate(zip(launch.args, parameters, strict=True))
+    ]
 
 
-def _elements_fit(dtype: dtypes.DType, parameter: Parameter) -> bool:
+def parameter_name(launch: PlannedLaunch, position: int) -> str:
+    return f"{launch.place}: parameter {position + 1} of {launch.kernel}"
+
+
+def fitted(arg: Array | Scalar, parameter: Parameter, what: str, plan: Plan) -> Array | Scalar:
+    """The argument, a scalar with its type. A buffer with views fits any pointer."""
+    if isinstance(arg, Array):
+        if parameter.pointer and (plan.views(arg) or elements_fit(arg.dtype, parameter)):
+            return arg
+        given = f"an array of {arg.dtype}"
+    elif typed := _typed(arg, parameter):
+        return typed
+    else:
+        given = f"{arg.dtype or 'the number'} {arg.value}"
+    remedy = "Change its dtype, the order of args, or the kernel."
+    if parameter.kind == "other" and not parameter.pointer:
+        remedy = "Give a struct as a mapping of its members, {n: n, data: x}, and a vector as a list."
+    raise CellError(Reason.SIGNATURE, f'{what} is {parameter}, but "{arg.name}" is {given}. {remedy}')
+
+
+def elements_fit(dtype: dtypes.DType, parameter: Parameter) -> bool:
     wanted = parameter.dtype
     if wanted is None or wanted == dtype or parameter.kind == "byte":
         return True

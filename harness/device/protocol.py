@@ -106,6 +106,9 @@ class Observations:
 class Program(Protocol):
     """A loaded binary, with device variables of its own."""
 
+    def variable(self, symbol: str) -> int:
+        """The address of a `__device__` or `__constant__` variable."""
+
     def prepare(
         self, launch: PlannedLaunch, arguments: Sequence[bytes], spans: Sequence[Span], order: Order
     ) -> Callable[[], None]: ...
@@ -149,6 +152,9 @@ class Device(Protocol):
         """The bytes as a torch tensor, without a copy. None if this build of torch cannot reach the device."""
 
     def load(self, binary: Binary) -> Program: ...
+
+    def join_streams(self) -> None:
+        """Later work, on whatever stream, waits for all earlier work. The host does not wait."""
 
     def finish(self) -> Observations:
         """Wait for the launches. Raises CellError if one of them faulted."""

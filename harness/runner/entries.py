@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from harness.compiler import nvcc
 from harness.compiler.binary import Unit
+from harness.compiler.probes import member_option
 from harness.gpus import Gpu
 from harness.results import Value
 from harness.suite.cells import Cell
-from harness.suite.plan import Plan, kernel_names, macros, make_plan
+from harness.suite.plan import Plan, kernel_names, macros, make_plan, members
 from harness.suite.scope import NeedsInputsError, Scope
 
 Supplied = Mapping[str, Value]
@@ -31,8 +33,9 @@ def make_entry(cell: Cell, gpu: Gpu, supplied: Supplied | None = None) -> Entry:
         return Entry(cell, None, None, False)
     unit = None
     if variant.source:
-        names = kernel_names(Scope(cell, gpu))
-        unit = Unit(variant.source, (*variant.options, *macros(scope)), variant.include, names)
+        early = Scope(cell, gpu)  # kernels are compiled before inputs runs
+        requests = [member_option(*member) for member in members(early)] + [nvcc.OPTION] * (variant.compiler == "nvcc")
+        unit = Unit(variant.source, (*variant.options, *macros(scope), *requests), variant.include, kernel_names(early))
     try:
         return Entry(cell, unit, make_plan(scope) if exists else None, exists)
     except NeedsInputsError:

@@ -1,11 +1,14 @@
 """Reading the `args` of a suite."""
 
+from pathlib import Path
+
 from harness.errors import suggest
 from harness.suite.axes import read_name
 from harness.suite.document import Node
-from harness.suite.model import Arg, Role, Tolerance, View
+from harness.suite.model import Arg, DataFile, Role, Tolerance, View
 
-_KEYS = ("dtype", "shape", "role", "init", "value", "view", "tolerance")
+ARG_KEYS = ("dtype", "shape", "role", "init", "file", "value", "view", "tolerance")
+VIEW_KEYS = ("of", "offset", "strides")
 
 
 def read_tolerance(node: Node | None) -> Tolerance | None:
@@ -15,20 +18,29 @@ def read_tolerance(node: Node | None) -> Tolerance | None:
     return Tolerance(*(keys[key].expr() if key in keys else None for key in ("rtol", "atol")))
 
 
-def read_args(layers: list[Node]) -> dict[str, Arg]:
+def read_args(layers: list[Node], folder: Path) -> dict[str, Arg]:
     """The arguments of the suite and then of a variant. A variant's entry without a dtype amends the suite's."""
     entries: dict[str, tuple[Node, dict[str, Node]]] = {}
     for layer in layers:
         for node in layer.mapping().values():
-            keys = {"dtype": node} if isinstance(node.value, str) else dict(node.mapping(_KEYS))
+            keys = {"dtype": node} if isinstance(node.value, str) else dict(node.mapping(ARG_KEYS))
             if "dtype" not in keys and node.name in entries:
-                keys = entries[node.name][1] | keys
+                replaced = {"init": "file", "file": "init"}
+                keys = {key: old for key, old in entries[node.name][1].items() if replaced.get(key) not in keys} | keys
             entries[read_name(node)] = (node, keys)
     _inherit_roles({name: keys for name, (_, keys) in entries.items()})
-    args = {name: _read_arg(node, keys) for name, (node, keys) in entries.items()}
+    args = {name: _read_arg(node, keys, folder) for name, (node, keys) in entries.items()}
+    for arg in [arg for arg in args.values() if arg.view and arg.view.of == _own_buffer(arg.name)]:
+        name = _own_buffer(arg.name)
+        args[name] = Arg(name, arg.place, arg.dtype, (), arg.role, None, None, None, None, holds=arg.name)
     for arg in args.values():
         _check_view(arg, args)
     return args
+
+
+def _own_buffer(name: str) -> str:
+    """No argument can have this name."""
+    return f"{name}.buffer"
 
 
 def _inherit_roles(entries: dict[str, dict[str, Node]]) -> None:
@@ -41,12 +53,12 @@ def _inherit_roles(entries: dict[str, dict[str, Node]]) -> None:
                 view["role"] = keys["role"]
 
 
-def _read_arg(node: Node, keys: dict[str, Node]) -> Arg:
+def _read_arg(node: Node, keys: dict[str, Node], folder: Path) -> Arg:
     if "dtype" not in keys:
         raise node.error(f'argument "{node.name}" lacks a dtype. Add one, such as dtype: float32.')
     role = Role(keys["role"].choice(list(Role))) if "role" in keys else Role.IN
     if "shape" not in keys:
-        for key in ("init", "view", "tolerance", *(("role",) if role is not Role.IN else ())):
+        for key in ("init", "file", "view", "tolerance", *(("role",) if role is not Role.IN else ())):
             if key in keys:
                 raise keys[key].error(f'"{node.name}" has no shape, so it is a scalar and takes no {key}. Add a shape.')
     elif "value" in keys:
@@ -56,11 +68,13 @@ def _read_arg(node: Node, keys: dict[str, Node]) -> Arg:
             f'"{node.name}" has role {role}, so it is poisoned before a launch and takes no init. '
             f'Clear it with the step "zero: {node.name}", or give it role inout.'
         )
+    if "file" in keys and ("init" in keys or not role.is_input):
+        raise keys["file"].error(f'"{node.name}" is read from a file, so it takes no init, and has role in or inout.')
     view = None
     if "view" in keys:
-        fields = keys["view"].mapping(("of", "offset", "strides"), required=["of"])
+        fields = keys["view"].mapping(VIEW_KEYS)
         view = View(
-            fields["of"].text(),
+            fields["of"].text() if "of" in fields else _own_buffer(node.name),
             fields["offset"].expr() if "offset" in fields else None,
             tuple(item.expr() for item in fields["strides"].items()) if "strides" in fields else None,
         )
@@ -74,6 +88,7 @@ def _read_arg(node: Node, keys: dict[str, Node]) -> Arg:
         value=keys["value"].expr() if "value" in keys else None,
         view=view,
         tolerance=read_tolerance(keys.get("tolerance")),
+        file=DataFile(folder, keys["file"].text(), keys["file"].place) if "file" in keys else None,
     )
 
 
@@ -86,3 +101,5 @@ def _check_view(arg: Arg, args: dict[str, Arg]) -> None:
             f'"{arg.name}" is a view of "{arg.view.of}", which is not an array of its own. '
             f"{suggest(arg.view.of, buffers)}"
         )
+    if args[arg.view.of].file:
+        raise arg.place.error(f'"{arg.view.of}" has views, so it cannot come from a file. Give each view its own file.')

@@ -45,6 +45,9 @@ class Node:
             raise self.error(f'{self.name} cannot be "{self.value}". {suggest(self.text(), known)}')
         return self.text().lower()
 
+    def truth(self) -> bool:
+        return self.choice(("true", "false", "yes", "no", "on", "off")) in ("true", "yes", "on")
+
     def items(self) -> "list[Node]":
         """A list's items, or one value as a list of one."""
         if self.value is None:

@@ -20,9 +20,9 @@ def _suites_in(folder: Path) -> list[Path]:
 
 
 def find_suites(names: Sequence[Path]) -> list[Path]:
-    """A name is a file, a folder of suites, or the name of a suite in the default folder."""
+    """A name is a file, a folder of suites, or the name of a suite in the default folder or its examples."""
     default = Path("suites") if Path("suites").is_dir() else bundled()
-    by_stem = {path.stem: path for path in _suites_in(default)}
+    by_stem = {path.stem: path for folder in (default / "examples", default) for path in _suites_in(folder)}
     paths = []
     for name in names or [default]:
         if name.is_dir() and (found := _suites_in(name)):

@@ -12,15 +12,20 @@ from harness.suite.args import read_args, read_tolerance
 from harness.suite.axes import distinct, read_axes, read_name, read_value, read_values, refuse_too_many
 from harness.suite.document import Node, read_document
 from harness.suite.functions import read_function, read_path
-from harness.suite.model import Arg, Launch, Ship, Suite, Variant, Zero
+from harness.suite.model import Ship, Suite, Variant
+from harness.suite.steps import read_step
 
 DEFAULT_TIMEOUT = 60.0
 
-_BOTH = ("source", "options", "include", "reference", "inputs", "let", "cost", "args", "tolerance", "threshold")
-SUITE_KEYS = (*_BOTH, "timeout", "name", "cases", "variants", "baseline", "ship")
+_BOTH = (
+    *("source", "options", "include", "compiler", "reference", "inputs", "let", "cost", "args"),
+    *("tolerance", "threshold", "timeout"),
+)
+COMPILERS = ("nvrtc", "nvcc")
+SUITE_KEYS = (*_BOTH, "name", "cases", "variants", "baseline", "ship")
 VARIANT_KEYS = (
     *_BOTH,
-    *("timeout", "params", "defines", "sweep", "where", "launch", "call"),
+    *("params", "defines", "sweep", "where", "launch", "call"),
     *("expect", "precision", "accumulate", "group", "was", "gate"),
 )
 _FAULTS = [reason for reason in Reason if reason.outcome is Outcome.FAILED and reason is not Reason.UNNOTICED]
@@ -66,7 +71,7 @@ def _read_variant(node: Node, suite: dict[str, Node], folder: Path, case_axes: s
     for key, example in (("reference", "reference.py:function"), *([("source", "kernel.cu")] * ("launch" in own))):
         if key not in keys:
             raise node.error(f'variant "{node.name}" has no {key}. Add {key}: {example} to it or to the suite.')
-    args = read_args(layers("args"))
+    args = read_args(layers("args"), folder)
     let = {read_name(item): item.expr() for layer in layers("let") for item in layer.mapping().values()}
     configurations, swept, macros = _read_tuning(own, case_axes)
     for name in let.keys() & (case_axes | {axis for axes in configurations for axis in axes}):
@@ -92,7 +97,7 @@ def _read_variant(node: Node, suite: dict[str, Node], folder: Path, case_axes: s
         swept=swept,
         macros=macros,
         where=own["where"].expr() if "where" in own else None,
-        steps=tuple(_read_step(step, args) for step in _items(own, "launch")),
+        steps=tuple(read_step(step, args) for step in _items(own, "launch")),
         call=read_function(own["call"], folder) if "call" in own else None,
         expect=tuple(Reason(item.choice(_FAULTS)) for item in _items(own, "expect")),
         precision=precision,
@@ -100,9 +105,10 @@ def _read_variant(node: Node, suite: dict[str, Node], folder: Path, case_axes: s
         tolerance=read_tolerance(keys.get("tolerance")),
         group=own["group"].text() if "group" in own else default_group,
         was=tuple(item.text() for item in _items(own, "was")),
-        gate="gate" not in own or own["gate"].choice(("true", "false", "yes", "no")) in ("true", "yes"),
+        gate="gate" not in own or own["gate"].truth(),
         threshold=_read_threshold(keys["threshold"]) if "threshold" in keys else None,
         timeout=_read_timeout(keys["timeout"]) if "timeout" in keys else DEFAULT_TIMEOUT,
+        compiler=keys["compiler"].choice(COMPILERS) if "compiler" in keys else COMPILERS[0],
     )
 
 
@@ -162,24 +168,6 @@ def _read_tuning(
 
     plain = product({})
     return plain, product(wider) if wider else plain, frozenset(axes["defines"])
-
-
-def _read_step(node: Node, args: dict[str, Arg]) -> Launch | Zero:
-    if "zero" in node.mapping():
-        name = node.mapping(["zero"])["zero"].text()
-        writable = [arg.name for arg in args.values() if arg.role != "in"]
-        if name not in writable:
-            raise node.error(f'zero: "{name}" is not an array that may be written. {suggest(name, writable)}')
-        return Zero(node.place, name)
-    keys = node.mapping(("kernel", "grid", "block", "shared", "args", "zero"), ("kernel", "grid", "block", "args"))
-    return Launch(
-        place=keys["kernel"].place,
-        kernel=keys["kernel"].text(),
-        grid=tuple(item.expr() for item in keys["grid"].items()),
-        block=tuple(item.expr() for item in keys["block"].items()),
-        shared=keys["shared"].expr() if "shared" in keys else None,
-        args=tuple(item.expr() for item in keys["args"].items()),
-    )
 
 
 def _read_threshold(node: Node) -> float:

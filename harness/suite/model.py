@@ -55,6 +55,13 @@ class View:
 
 
 @dataclass(frozen=True)
+class DataFile:
+    folder: Path
+    text: str  # "data.npy" or "data.npz:key", perhaps with expressions in braces
+    place: Place
+
+
+@dataclass(frozen=True)
 class Arg:
     name: str
     place: Place
@@ -65,6 +72,12 @@ class Arg:
     value: Expr | None
     view: View | None
     tolerance: Tolerance | None
+    file: DataFile | None = None
+    holds: str | None = None  # for the buffer that a view without `of` gets: that view, which decides its size
+
+
+# A struct or a vector: the path of each member that is given, such as ".shape", with its one or several values.
+Members = tuple[tuple[str, tuple[Expr, ...]], ...]
 
 
 @dataclass(frozen=True)
@@ -74,7 +87,10 @@ class Launch:
     grid: tuple[Expr, ...]
     block: tuple[Expr, ...]
     shared: Expr | None
-    args: tuple[Expr, ...]
+    args: tuple[Expr | Members, ...]
+    globals: tuple[tuple[str, Members], ...] = ()
+    cooperative: bool = False
+    cluster: tuple[Expr, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +128,7 @@ class Variant:
     gate: bool
     threshold: float | None
     timeout: float
+    compiler: str = "nvrtc"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What one cell does on one GPU: its arrays and its launches, with every expression evaluated."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,9 +7,9 @@ from harness import dtypes
 from harness.errors import HarnessError, Place, suggest
 from harness.results import Cost
 from harness.suite.expr import Expr
-from harness.suite.model import Function, Launch, Zero
+from harness.suite.model import Function, Launch, Members, Zero
 from harness.suite.scope import NeedsInputsError, Scope
-from harness.suite.values import Array, Scalar, resolve
+from harness.suite.values import Array, Packed, Scalar, resolve
 
 Triple = tuple[int, int, int]
 
@@ -22,7 +21,17 @@ class PlannedLaunch:
     grid: Triple
     block: Triple
     shared: int
-    args: tuple[Array | Scalar, ...]
+    args: tuple[Array | Scalar | Packed, ...]
+    globals: tuple[Packed, ...] = ()  # by the names of the variables
+    cooperative: bool = False
+    cluster: Triple | None = None
+
+    @property
+    def values(self) -> list[Array | Scalar]:
+        """All that it is given, with what its structs and variables hold."""
+        given = (*self.args, *self.globals)
+        within = (values for item in given if isinstance(item, Packed) for _, values in item.members)
+        return [item for item in given if not isinstance(item, Packed)] + [item for each in within for item in each]
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,16 @@ def kernel_names(scope: Scope) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_kernel_name(step, scope) for step in steps if isinstance(step, Launch)))
 
 
+def members(scope: Scope) -> list[tuple[str, str]]:
+    """The members whose layout the compiler must tell: each as its variable, or `kernel#position`, and its path."""
+    owners: list[tuple[str, Members]] = []
+    for launch in (step for step in scope.cell.variant.steps if isinstance(step, Launch)):
+        kernel = _kernel_name(launch, scope)
+        owners += ((f"{kernel}#{at}", arg) for at, arg in enumerate(launch.args) if not isinstance(arg, Expr))
+        owners += launch.globals
+    return list(dict.fromkeys((owner, path) for owner, given in owners for path, _ in given))
+
+
 def macros(scope: Scope) -> tuple[str, ...]:
     """The cell's `defines` as compiler flags. A word that C++ may know as it stands, such as `half`, is left alone."""
     cell = scope.cell
@@ -71,7 +90,7 @@ def _cxx(value: object) -> str:
 
 def _kernel_name(launch: Launch, scope: Scope) -> str:
     try:
-        return re.sub(r"\{([^{}]*)\}", lambda match: _cxx(scope.value(Expr(match[1], launch.place))), launch.kernel)
+        return scope.filled(launch.kernel, launch.place, _cxx)
     except NeedsInputsError as error:
         raise HarnessError(f"{error} Kernels are compiled before inputs runs, so its scalars cannot be used.") from None
 
@@ -80,7 +99,7 @@ def make_plan(scope: Scope, extra: Iterable[str] = ()) -> Plan:
     """`extra` names further arguments that the variant turns out to use: the outputs that a `call` returns."""
     variant = scope.cell.variant
     steps = tuple(step if isinstance(step, Zero) else _launch(step, scope) for step in variant.steps)
-    used = [arg.name for step in steps if isinstance(step, PlannedLaunch) for arg in step.args]
+    used = [arg.name for step in steps if isinstance(step, PlannedLaunch) for arg in step.values]
     used += [step.name for step in steps if isinstance(step, Zero)]
     used += [*(variant.call.required + variant.call.optional if variant.call else ()), *extra]
     arrays = _arrays(used, scope)
@@ -90,6 +109,7 @@ def make_plan(scope: Scope, extra: Iterable[str] = ()) -> Plan:
         wide = any(array.dtype == dtypes.FLOAT64 for array in arrays.values())
         cost = Cost(amounts.get("bytes"), amounts.get("flops"), wide)
     plan = Plan(arrays, steps, cost)
+    _check_globals(plan)
     if variant.call is None and not plan.outputs:
         raise variant.place.error(
             f'variant "{variant.name}" uses no output, so nothing could be checked. '
@@ -98,6 +118,16 @@ def make_plan(scope: Scope, extra: Iterable[str] = ()) -> Plan:
     for function in filter(None, (variant.reference, variant.call)):
         _check_parameters(function, scope, variant.args)
     return plan
+
+
+def _check_globals(plan: Plan) -> None:
+    first: dict[str, Packed] = {}
+    for launch in plan.launches:
+        for given in launch.globals:
+            if first.setdefault(given.name, given) != given:
+                raise launch.place.error(
+                    f'two launches give "{given.name}" different values, but variables are set once, before the first.'
+                )
 
 
 def _check_parameters(function: Function, scope: Scope, args: Iterable[str]) -> None:
@@ -124,14 +154,24 @@ def _launch(launch: Launch, scope: Scope) -> PlannedLaunch:
         x, y, z, *_ = (*sizes, 1, 1)
         return x, y, z
 
+    grid, cluster = triple(launch.grid, "the grid"), launch.cluster and triple(launch.cluster, "the cluster")
+    if cluster and any(size % part for size, part in zip(grid, cluster, strict=True)):
+        raise scope.error(launch.place, f"the grid {grid} is no multiple of the cluster {cluster}. Round it up.")
     return PlannedLaunch(
         place=launch.place,
         kernel=_kernel_name(launch, scope),
-        grid=triple(launch.grid, "the grid"),
+        grid=grid,
         block=triple(launch.block, "the block"),
         shared=scope.integer(launch.shared, "shared"),
-        args=tuple(_argument(expr, scope) for expr in launch.args),
+        args=tuple(_argument(arg, scope) if isinstance(arg, Expr) else _packed("", arg, scope) for arg in launch.args),
+        globals=tuple(_packed(name, given, scope) for name, given in launch.globals if given),
+        cooperative=launch.cooperative,
+        cluster=cluster or None,
     )
+
+
+def _packed(name: str, given: Members, scope: Scope) -> Packed:
+    return Packed(name, tuple((path, tuple(_argument(expr, scope) for expr in exprs)) for path, exprs in given))
 
 
 def _argument(expr: Expr, scope: Scope) -> Array | Scalar:

@@ -1,6 +1,7 @@
 """The names that a cell's expressions may use, and their values."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from harness import dtypes
@@ -68,6 +69,10 @@ class Scope:
 
     def value(self, expr: Expr) -> Any:
         return expr.evaluate(lambda name: self.lookup(name, expr.place))
+
+    def filled(self, text: str, place: Place, spelt: Callable[[Any], str] = str) -> str:
+        """The text, with the value of each expression that stands in braces."""
+        return re.sub(r"\{([^{}]*)\}", lambda match: spelt(self.value(Expr(match[1], place))), text)
 
     def number(self, expr: Expr, what: str) -> float:
         value = self.value(expr)

@@ -2,12 +2,17 @@
 
 import ast
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from harness.dtypes import DType
-from harness.errors import Place, suggest
+from harness.errors import Place, shown, suggest
+from harness.suite.document import Node
 from harness.suite.expr import Expr, parse
-from harness.suite.model import Arg, Role
+from harness.suite.functions import read_path
+from harness.suite.model import Arg, DataFile, Role
 from harness.suite.scope import Scope
 
 MAX_BYTES = 2**42
@@ -22,6 +27,14 @@ class Init:
     kind: str
     first: float
     second: float = 0
+
+
+@dataclass(frozen=True)
+class Loaded(Init):
+    """The content of a file. `kind` holds its digest, so two are equal if their data is, wherever it lies."""
+
+    path: Path = field(default=Path(), compare=False, repr=False)
+    key: str | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,20 @@ class Scalar:
     value: int | float
 
 
+@dataclass(frozen=True)
+class Packed:
+    """A struct or a vector passed by value, or what a device variable is set to: values by the path of their member."""
+
+    name: str
+    members: tuple[tuple[str, tuple[Array | Scalar, ...]], ...]
+
+
+def same_layout(shape: Sequence[int], declared: Sequence[int]) -> bool:
+    """Axes of length 1 do not matter, and a flat array stands for any shape of its size. A transpose does not."""
+    ours, theirs = ([length for length in lengths if length != 1] for lengths in (shape, declared))
+    return ours == theirs or (min(len(ours), len(theirs)) == 1 and math.prod(ours) == math.prod(theirs))
+
+
 def row_major(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
@@ -73,7 +100,10 @@ def resolve(arg: Arg, scope: Scope) -> Array | Scalar:
     dtype = scope.dtype(arg.dtype)
     if arg.shape is None:
         return _scalar(arg, dtype, scope)
-    shape = scope.integers(arg.shape, f"the shape of {arg.name}") or (1,)
+    shape = _shape(arg, scope)
+    if arg.holds:
+        held = scope.cell.variant.args[arg.holds]
+        shape = (_placed(held, dtype, _shape(held, scope), scope)[1] // dtype.size,)
     if (nbytes := math.prod(shape) * dtype.size) > MAX_BYTES or len(shape) > MAX_DIMENSIONS:
         raise scope.error(
             arg.place,
@@ -86,7 +116,27 @@ def resolve(arg: Arg, scope: Scope) -> Array | Scalar:
         # A tolerance for the whole variant is meant for its floats. Integers have one only if they say so themselves.
         tolerance = (rtol, atol) if dtype.is_float or arg.tolerance else None
     init = _init(arg, dtype, scope) if arg.role.is_input else None
+    init = _loaded(arg.file, arg.name, shape, scope) if arg.file else init
     return Array(arg.name, dtype, shape, arg.role, init, _window(arg, dtype, shape, scope), tolerance)
+
+
+def _shape(arg: Arg, scope: Scope) -> tuple[int, ...]:
+    return scope.integers(arg.shape or (), f"the shape of {arg.name}") or (1,)
+
+
+def _loaded(file: DataFile, name: str, shape: tuple[int, ...], scope: Scope) -> Loaded:
+    from harness.suite import datafiles  # which imports NumPy
+
+    text = scope.filled(file.text, file.place)
+    parts = re.fullmatch(r"(.+?\.\w+) *: *(.+)", text)
+    path, key = read_path(Node(file.place, "file", parts[1] if parts else text), file.folder), parts and parts[2]
+    try:
+        found, digest = datafiles.describe(path, key, name, math.prod(shape))
+    except datafiles.DataFileError as error:
+        raise file.place.error(f"{shown(path)} {error}.") from None
+    if not same_layout(found, shape):
+        raise scope.error(file.place, f'{shown(path)} has shape {found}, but "{name}" has {shape}. Make the two agree.')
+    return Loaded(f"file {digest}", 0, 0, path, key)
 
 
 def _scalar(arg: Arg, dtype: DType, scope: Scope) -> Scalar:
@@ -147,9 +197,9 @@ def _parse_init(text: str, place: Place, scope: Scope) -> tuple[str, tuple[float
     return kind, numbers
 
 
-def _window(arg: Arg, dtype: DType, shape: tuple[int, ...], scope: Scope) -> Window | None:
-    if arg.view is None:
-        return None
+def _placed(arg: Arg, dtype: DType, shape: tuple[int, ...], scope: Scope) -> tuple[Window, int]:
+    """A view's window, and the byte at which it ends."""
+    assert arg.view is not None
     offset = scope.integer(arg.view.offset, "the offset")
     strides = scope.integers(arg.view.strides, "the stride") if arg.view.strides else row_major(shape, dtype.size)
     if len(strides) != len(shape):
@@ -160,11 +210,18 @@ def _window(arg: Arg, dtype: DType, shape: tuple[int, ...], scope: Scope) -> Win
             f'"{arg.name}" has offset {offset} and strides {strides}. They are in bytes, '
             f"and must be multiples of {dtype.size} for {dtype}.",
         )
-    parent = resolve(scope.cell.variant.args[arg.view.of], scope)
-    assert isinstance(parent, Array)
     end = offset + dtype.size + sum((length - 1) * step for length, step in zip(shape, strides, strict=True))
-    if math.prod(shape) and end > parent.nbytes:
+    return Window(arg.view.of, offset, strides), end if math.prod(shape) else 0
+
+
+def _window(arg: Arg, dtype: DType, shape: tuple[int, ...], scope: Scope) -> Window | None:
+    if arg.view is None:
+        return None
+    window, end = _placed(arg, dtype, shape, scope)
+    parent = resolve(scope.cell.variant.args[window.of], scope)
+    assert isinstance(parent, Array)
+    if end > parent.nbytes:
         raise scope.error(
             arg.place, f'"{arg.name}" ends at byte {end}, but "{parent.name}" has {parent.nbytes}. Make that larger.'
         )
-    return Window(parent.name, offset, strides)
+    return window

@@ -107,5 +107,8 @@ class CpuDevice:
     def load(self, binary: Binary) -> Program:
         return CpuProgram(self._emulator, binary)
 
+    def join_streams(self) -> None:
+        """There are none."""
+
     def finish(self) -> Observations:
         return self._emulator.take_observations()

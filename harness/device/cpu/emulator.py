@@ -90,6 +90,9 @@ class CpuProgram:
         weakref.finalize(self, _close, self._library._handle, self._path)
         self._library.harness_anchor_address.restype = c_void_p
 
+    def variable(self, symbol: str) -> int:
+        return int(ctypes.CFUNCTYPE(c_void_p)((symbol, self._library))())
+
     def prepare(
         self, launch: PlannedLaunch, arguments: Sequence[bytes], spans: Sequence[Span], order: Order
     ) -> Callable[[], None]:
@@ -107,7 +110,7 @@ class CpuProgram:
             _Span(span.address, span.size, _GLOBAL if span.writable else _READ_ONLY, span.itemsize) for span in spans
         ]
         table += [_Span(span.address, span.size, _SHARED, 4) for span in shared]
-        values = [ctypes.create_string_buffer(argument, 16) for argument in arguments]
+        values = [ctypes.create_string_buffer(argument, max(16, len(argument))) for argument in arguments]
         entry = self._library[self._binary.kernels[launch.kernel].symbol]
 
         def run() -> None:

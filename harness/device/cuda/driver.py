@@ -1,15 +1,19 @@
-"""The few driver calls that CuPy does not wrap: finding a GPU without CuPy, and memory with unmapped neighbours."""
+"""The few driver calls that CuPy does not wrap: finding a GPU, memory with unmapped neighbours, special launches."""
 
 import ctypes
 import weakref
-from ctypes import Structure, byref, c_int, c_size_t, c_ubyte, c_uint64, c_void_p
-from functools import cache
+from collections.abc import Callable
+from ctypes import Structure, byref, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
+from functools import cache, partial
 
 from harness.device.protocol import Block
+from harness.suite.plan import PlannedLaunch
 
 _GUARD = 2**28  # address space only
 _PINNED = _ON_DEVICE = 1
 _READ_WRITE = 3
+_COOPERATIVE, _CLUSTER_DIMENSION = 2, 4
+_DISABLE_TIMING = 2
 
 
 class DriverError(RuntimeError):
@@ -23,6 +27,19 @@ class _Properties(Structure):
         *((name, c_int) for name in ("type", "handle_types", "location_type", "location_id")),
         ("win32_metadata", c_void_p),
         ("flags", c_ubyte * 8),
+    )
+
+
+class _Attribute(Structure):
+    _fields_ = (("id", c_uint), ("padding", c_uint), ("value", c_uint * 16))
+
+
+class _Configuration(Structure):
+    _fields_ = (
+        ("sizes", c_uint * 7),  # grid, block, shared memory
+        ("stream", c_void_p),
+        ("attributes", ctypes.POINTER(_Attribute)),
+        ("count", c_uint),
     )
 
 
@@ -54,6 +71,38 @@ def uuid(index: int) -> str:
 def reset_persisting_l2() -> None:
     """Lines marked as persisting would survive the flush. GPUs without the feature refuse the call, which is fine."""
     _library().cuCtxResetPersistingL2Cache()
+
+
+def variable_address(module: int, symbol: str) -> int:
+    address = c_uint64()
+    _call("cuModuleGetGlobal_v2", byref(address), None, c_void_p(module), symbol.encode())
+    return address.value
+
+
+def special_launch(function: int, launch: PlannedLaunch, arguments: int) -> Callable[[], None]:
+    """A cooperative launch, or one in clusters. `arguments` is the address of the table of parameters."""
+    wanted = {_COOPERATIVE: (1,) if launch.cooperative else None, _CLUSTER_DIMENSION: launch.cluster}
+    attributes = [_Attribute(key, 0, (c_uint * 16)(*value)) for key, value in wanted.items() if value]
+    sizes = (c_uint * 7)(*launch.grid, *launch.block, launch.shared)
+    configuration = _Configuration(sizes, None, (_Attribute * len(attributes))(*attributes), len(attributes))
+    return partial(_call, "cuLaunchKernelEx", byref(configuration), c_void_p(function), c_void_p(arguments), None)
+
+
+@cache
+def _joining_event() -> tuple[c_void_p, c_void_p]:
+    context, event = c_void_p(), c_void_p()
+    _call("cuCtxGetCurrent", byref(context))
+    _call("cuEventCreate", byref(event), _DISABLE_TIMING)
+    return context, event
+
+
+def join_streams() -> None:
+    """Drivers before CUDA 12.5 cannot. There a call's side streams are joined only if the call does it."""
+    if hasattr(_library(), "cuCtxRecordEvent"):
+        context, event = _joining_event()
+        _call("cuCtxRecordEvent", context, event)
+        _call("cuCtxWaitEvent", context, event)
+        _call("cuStreamWaitEvent", None, event, 0)
 
 
 def supports_guards(index: int) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import struct
 import weakref
 from collections.abc import Callable, Sequence
@@ -13,14 +14,22 @@ from harness.compiler import cache
 from harness.compiler.binary import Binary, Unit
 from harness.compiler.nvrtc import Nvrtc
 from harness.compiler.sources import snapshot
+from harness.device.cuda.driver import DriverError, special_launch, variable_address
 from harness.device.protocol import Order, Span
 from harness.gpus import Gpu
+from harness.results import CellError, Reason
 from harness.suite.plan import PlannedLaunch, Triple
 
 _MAX_DYNAMIC_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+_NON_PORTABLE_CLUSTER = 14  # CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+_PORTABLE_CLUSTER = 8
 _SHARED_WITHOUT_OPT_IN = 48 * 1024
 _SERVICES = ("fill", "draw", "copy_strided", "restore", "compare", "differ", "block", "flush", "skip")
 _THREADS = 256
+_REFUSALS = {
+    720: "is cooperative, and its {blocks} blocks do not fit on this GPU at once. Size the grid by gpu.sm_count.",
+    912: "cannot have this cluster on this GPU. Make it agree with any __cluster_dims__, and divide the grid.",
+}
 
 
 class _Launcher:
@@ -36,6 +45,21 @@ class _Launcher:
         driver.launchKernel(*self._arguments)
 
 
+class _SpecialLauncher(_Launcher):
+    def __init__(self, program: object, function: int, launch: PlannedLaunch, values: Sequence[bytes]):
+        super().__init__(program, function, launch.grid, launch.block, launch.shared, values)
+        self._launch, self._run = launch, special_launch(function, launch, self._arguments[-2])
+
+    def __call__(self) -> None:
+        try:
+            self._run()
+        except DriverError as error:
+            if error.status not in _REFUSALS:
+                raise
+            problem = _REFUSALS[error.status].format(blocks=math.prod(self._launch.grid))
+            raise CellError(Reason.UNSUPPORTED, f"{self._launch.place}: {self._launch.kernel} {problem}") from None
+
+
 def _unload(module: int) -> None:
     with contextlib.suppress(driver.CUDADriverError):  # as it does after a fault
         driver.moduleUnload(module)
@@ -43,13 +67,16 @@ def _unload(module: int) -> None:
 
 class CudaProgram:
     def __init__(self, binary: Binary) -> None:
-        module = driver.moduleLoadData(binary.image)
+        self._module = module = driver.moduleLoadData(binary.image)
         weakref.finalize(self, _unload, module).atexit = False
         self._kernels = binary.kernels
         self._opted_in: dict[str, int] = {}
         self.functions = {
             name: driver.moduleGetFunction(module, kernel.symbol) for name, kernel in binary.kernels.items()
         }
+
+    def variable(self, symbol: str) -> int:
+        return variable_address(self._module, symbol)
 
     def prepare(
         self, launch: PlannedLaunch, arguments: Sequence[bytes], spans: Sequence[Span], order: Order
@@ -59,6 +86,10 @@ class CudaProgram:
         if launch.shared > allowed:
             driver.funcSetAttribute(function, _MAX_DYNAMIC_SHARED, launch.shared)
             self._opted_in[launch.kernel] = launch.shared
+        if launch.cluster and math.prod(launch.cluster) > _PORTABLE_CLUSTER:
+            driver.funcSetAttribute(function, _NON_PORTABLE_CLUSTER, 1)
+        if launch.cooperative or launch.cluster:
+            return _SpecialLauncher(self, function, launch, arguments)
         return _Launcher(self, function, launch.grid, launch.block, launch.shared, arguments)
 
 

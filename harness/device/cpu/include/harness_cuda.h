@@ -3,6 +3,9 @@
 
 #define __CUDACC__ 1
 #define __CUDACC_RTC__ 1
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
+#define HARNESS_CPU 1
 // Calls are flattened because the instrumentation does not see a vector that is passed or returned by value.
 #define __global__ __attribute__((flatten))
 #define __device__
@@ -14,6 +17,7 @@
 #define __inline_hint__
 #define __noinline__
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 #define __maxnreg__(...)
 #define __builtin_assume(...) ((void)0)
 #define __align__(n) alignas(n)
@@ -87,4 +91,5 @@ template <class... P, int... I> HARNESS_UNWATCHED void harness_call(void (*kerne
 template <class... P> void harness_call(void (*kernel)(P...), void** args) {
     harness_call(kernel, args, harness_count<sizeof...(P)>{});
 }
+#define HARNESS_VARIABLE(index, name) HARNESS_EXPORT const volatile void* harness_variable_##index() { return &name; }
 #define HARNESS_ENTRY(index, ...) HARNESS_EXPORT void harness_entry_##index(void** harness_args) { harness_call(__VA_ARGS__, harness_args); }

@@ -1,0 +1,172 @@
+"""Leaving the host code out of a source, because NVRTC refuses it. Every line keeps its number.
+
+Host functions and variables go, and so do the types and constants that only they use. A source with no host function
+and no host header is left as it is.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from harness.compiler import declarations, standins
+from harness.compiler.binary import Unit
+from harness.compiler.declarations import DIRECTIVE, Declaration, Kind, blank, expanded, words
+from harness.compiler.sources import Sources
+
+# Besides CUDA's own, the macros of libraries whose headers are not read: C10_HOST_DEVICE, _CCCL_DEVICE.
+_DEVICE = re.compile(r"__(?:global|device|constant|shared|managed)__|(?:C10|_CCCL|CUB|THRUST)_\w*DEVICE")
+_DEFINITIONS = {"struct", "class", "union", "enum", "typedef", "using", "namespace", "constexpr", "static_assert"}
+_HOST_NAMESPACE = re.compile(r"using namespace (?::: )?(?:std ::|(?:torch|at|c10|pybind11|py|thrust|boost|cv)\b)")
+_INCLUDED = re.compile(r'\s*["<]([^">\n]+)[">]')
+
+
+@dataclass(frozen=True)
+class DeviceCode:
+    prelude: str  # what stands in for the host's headers
+    text: str
+    headers: dict[str, str]
+    left_out: dict[str, str]  # by name, where each was declared
+    absent: tuple[str, ...]  # the host's headers
+
+
+@dataclass(frozen=True)
+class _File:
+    text: str
+    code: str  # without comments
+    declarations: tuple[Declaration, ...]
+
+
+@lru_cache(maxsize=32)
+def _read(texts: tuple[str, ...]) -> tuple[list[_File], dict[str, str]]:
+    codes = [declarations.without_comments(text) for text in texts]
+    macros, files = declarations.macro_bodies(codes), []
+    for text, code in zip(texts, codes, strict=True):
+        try:
+            files.append(_File(text, code, tuple(declarations.outline(code, macros))))
+        except (declarations.UnbalancedError, RecursionError):  # the compiler will say where
+            files.append(_File(text, code, ()))
+    return files, macros
+
+
+def device_code(sources: Sources, unit: Unit) -> DeviceCode:
+    files, macros = _read((sources.text, *sources.headers.values()))
+    macros = macros | declarations.macro_bodies(
+        "#define " + option[2:].replace("=", " ", 1) for option in unit.options if option.startswith("-D")
+    )
+    judge = _Judge(
+        macros, any(option.endswith("default-device") or "default-exec" in option for option in unit.options)
+    )
+    absent = tuple(sorted(filter(standins.is_host_header, sources.foreign)))
+    asked = words(" ".join((*unit.kernels, *unit.options)))
+    functions = (item for file in files for item in _flattened(file.declarations) if item.kind is Kind.FUNCTION)
+    texts = [file.text for file in files]
+    left_out: dict[str, str] = {}
+    if absent or any(len(item.head) > 2 and not judge.is_device(item) for item in functions):
+        texts = []
+        for file, unused in zip(files, judge.unused(files, asked), strict=True):
+            gone = [item for item in _flattened(file.declarations) if item in unused or judge.is_host(item, file)]
+            marked = [item for item in _flattened(file.declarations) if judge.needs_marking(item)]
+            texts.append(_edited(file, gone, marked, absent))
+            left_out |= {name: _place(file.text, item.start) for item in gone for name in item.names}
+    prelude = standins.prelude("\n".join(map(declarations.without_comments, texts)), asked, macros, absent)
+    return DeviceCode(prelude, texts[0], dict(zip(sources.headers, texts[1:], strict=True)), left_out, absent)
+
+
+def _flattened(items: Iterable[Declaration]) -> Iterator[Declaration]:
+    """With the member functions of classes. Data members always stay, because they decide the layout."""
+    for item in items:
+        yield item
+        yield from (member for member in _flattened(item.members) if member.kind is Kind.FUNCTION)
+
+
+class _Judge:
+    def __init__(self, macros: dict[str, str], all_on_device: bool) -> None:
+        self._macros, self._all_on_device = macros, all_on_device
+
+    def _head(self, item: Declaration) -> set[str]:
+        return expanded(item.head, self._macros)
+
+    def is_device(self, item: Declaration) -> bool:
+        implicit = item.head[-2:] in (("=", "default"), ("=", "delete")) or item.head[:1] == ("static_assert",)
+        return implicit or any(map(_DEVICE.fullmatch, self._head(item)))
+
+    def needs_marking(self, item: Declaration) -> bool:
+        """nvcc evaluates a constexpr host function for device code, and NVRTC does not."""
+        return item.kind is Kind.FUNCTION and "constexpr" in self._head(item) and not self.is_device(item)
+
+    def is_host(self, item: Declaration, file: _File) -> bool:
+        """Whether device code could not use it, even if it tried."""
+        head = self._head(item)
+        if self.is_device(item) or item.kind is Kind.TYPE:
+            return False
+        if item.kind is Kind.MACRO:
+            inside = expanded(words(file.code[item.start : item.end]), self._macros)
+            return not any(map(_DEVICE.fullmatch, inside)) and (
+                "<<<" in self._macros[item.head[0]] or not head & _DEFINITIONS
+            )
+        if head & {"typedef", "using"}:
+            return bool(_HOST_NAMESPACE.match(" ".join(item.head)))
+        if item.kind is Kind.FUNCTION:
+            return "constexpr" not in head and (not self._all_on_device or "__host__" in head)
+        is_constant = "const" in head and "*" not in item.head
+        return not (is_constant or head & _DEFINITIONS or self._all_on_device)
+
+    def unused(self, files: list[_File], asked: set[str]) -> list[set[Declaration]]:
+        """For each file, the declarations that no device code leads to."""
+        mentioned = expanded(asked, self._macros)
+        pending: list[tuple[int, Declaration, set[str], bool]] = []
+        for number, file in enumerate(files):
+            mentioned |= set() if file.declarations else expanded(words(file.code), self._macros)
+            for item in file.declarations:
+                if not self.is_host(item, file):
+                    code = file.code[item.start : item.end]
+                    for member in _flattened(item.members):
+                        if member.kind is Kind.FUNCTION and self.is_host(member, file):
+                            code = code.replace(file.code[member.start : member.end], "")
+                    used = expanded(words(code), self._macros)
+                    pending.append((number, item, used, self._always_stays(item, used)))
+        while reached := [used for _, item, used, stays in pending if stays or item.names & mentioned]:
+            pending = [entry for entry in pending if not (entry[3] or entry[1].names & mentioned)]
+            mentioned = mentioned.union(*reached)
+        return [{item for owner, item, *_ in pending if owner == number} for number in range(len(files))]
+
+    def _always_stays(self, item: Declaration, used: set[str]) -> bool:
+        """Device code, and what takes effect without being named: a specialisation, an operator, a using-directive."""
+        unnamed = item.head[:2] in (("template", "<"), ("using", "namespace")) or "operator" in item.head
+        specialises = item.kind is Kind.TYPE and "<" in item.head[: item.head.index("{")][:5] and ":" not in item.head
+        return (
+            item.kind is Kind.MACRO
+            or unnamed
+            or specialises
+            or self.is_device(item)
+            or any(map(_DEVICE.fullmatch, used))
+        )
+
+
+def _edited(file: _File, gone: list[Declaration], marked: list[Declaration], absent: tuple[str, ...]) -> str:
+    """Conditions and macros stay even within host code, since what follows may depend on them."""
+    letters = list(file.text)
+    for item in gone:
+        letters[item.start : item.end] = blank(file.text[item.start : item.end])
+    for directive in DIRECTIVE.finditer(file.code):
+        start = directive.start()
+        included = _INCLUDED.match(file.text, directive.start(2)) if directive[1] == "include" else None
+        if included and included[1] in absent:
+            letters[start : included.end()] = blank(file.text[start : included.end()])
+        elif directive[1] not in ("pragma", "include") and any(item.start < start < item.end for item in gone):
+            kept = declarations.without_comments(file.text[start : directive.end()], literals=True)
+            letters[start : directive.end()] = kept
+    for item in marked:
+        if not any(other.start <= item.start < other.end for other in gone):
+            at = max(
+                item.head_start, file.code.find("constexpr", item.head_start, file.code.find("(", item.head_start))
+            )
+            letters[at] = "__host__ __device__ " + letters[at]
+    return "".join(letters)
+
+
+def _place(text: str, offset: int) -> str:
+    marker = re.search(r'^#line 1 "(.*)"\n', text, re.M)
+    assert marker is not None
+    return f"{marker[1]}:{text.count(chr(10), marker.end(), offset) + 1}"

@@ -1,0 +1,68 @@
+"""`compiler: nvcc`: the toolkit's own compiler, which takes a file whole, host code and all."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from harness.compiler import signature
+from harness.compiler.binary import Binary, Unit
+from harness.compiler.failure import failure
+from harness.compiler.macros import split_macros
+from harness.compiler.probes import Probes
+from harness.compiler.sources import Sources
+from harness.results import CellError, Reason
+
+OPTION = "--compiler=nvcc"
+_ALWAYS = ("--cubin", "--keep", "-Xptxas=-v", "--expt-relaxed-constexpr", "--extended-lambda")
+_SECONDS = 1800
+
+
+def find() -> Path | None:
+    homes = (os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME"))
+    candidates = (os.environ.get("NVCC"), "nvcc", *(f"{home}/bin/nvcc" for home in (*homes, "/usr/local/cuda") if home))
+    return next((Path(found) for name in candidates if name and (found := shutil.which(name))), None)
+
+
+@cache
+def identity() -> str | None:
+    if (program := find()) is None:
+        return None
+    try:
+        return subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
+    except OSError:
+        return None
+
+
+def compile_whole(unit: Unit, sources: Sources, cc: int, flags: list[str]) -> Binary:
+    """`flags` name the architecture, and hold the user's options."""
+    if (program := find()) is None:
+        raise CellError(
+            Reason.UNSUPPORTED,
+            "compiler: nvcc needs a CUDA toolkit, and none was found. Put nvcc on the PATH, or set NVCC.",
+        )
+    probes = Probes(unit)
+    # PTX spells out the initial value of each of these, which is the symbol that was asked for.
+    lookups = "".join(
+        f'extern "C" {{ __device__ const void* harness_symbol_{number} = (const void*)({expression}); }}\n'
+        for number, expression in enumerate(probes.expressions)
+    )
+    text = split_macros(unit.options)[0] + sources.text + signature.probe_source() + probes.source
+    with tempfile.TemporaryDirectory(prefix="harness-nvcc-") as name:
+        folder = Path(name)
+        for file, content in (sources.headers | {"unit.cu": f'{text}\n#line 1 "__nv_name_map"\n{lookups}'}).items():
+            (folder / file).write_text(content, encoding="utf-8")
+        search = (f"-I{path}" for path in sources.search)
+        command = [str(program), *_ALWAYS, *flags, *search, "unit.cu"]
+        environment = os.environ | {"LC_ALL": "C", "TMPDIR": name}
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=_SECONDS, check=False)
+        log = (done.stdout + done.stderr).decode(errors="replace")
+        if done.returncode:
+            raise failure(log, unit, sources, cc)
+        code = (folder / "unit.ptx").read_text(errors="replace")
+        symbols = dict(re.findall(r"harness_symbol_(\d+) = (?:generic\()?([\w$]+)", code))
+        lowered = {expression: symbols[str(number)] for number, expression in enumerate(probes.expressions)}
+        return Binary((folder / "unit.cubin").read_bytes(), probes.kernels(lowered, code, log))

@@ -1,0 +1,59 @@
+"""Reading the steps of a `launch`."""
+
+import re
+from collections.abc import Iterator
+
+from harness.errors import suggest
+from harness.suite.document import Node
+from harness.suite.expr import Expr
+from harness.suite.model import Arg, Launch, Members, Zero
+
+LAUNCH_KEYS = ("kernel", "grid", "block", "shared", "args", "globals", "cooperative", "cluster")
+_CXX_NAME = re.compile(r"(?:::)?[A-Za-z_]\w*(?:::[A-Za-z_]\w*)*", re.A)
+
+
+def read_step(node: Node, args: dict[str, Arg]) -> Launch | Zero:
+    if "zero" in node.mapping():
+        name = node.mapping(["zero"])["zero"].text()
+        writable = [arg.name for arg in args.values() if arg.role != "in"]
+        if name not in writable:
+            raise node.error(f'zero: "{name}" is not an array that may be written. {suggest(name, writable)}')
+        return Zero(node.place, name)
+    keys = node.mapping((*LAUNCH_KEYS, "zero"), ("kernel", "grid", "block", "args"))
+    variables = keys["globals"].mapping().values() if "globals" in keys else ()
+    return Launch(
+        place=keys["kernel"].place,
+        kernel=keys["kernel"].text(),
+        grid=tuple(item.expr() for item in keys["grid"].items()),
+        block=tuple(item.expr() for item in keys["block"].items()),
+        shared=keys["shared"].expr() if "shared" in keys else None,
+        args=tuple(item.expr() if isinstance(item.value, str) else _members(item) for item in keys["args"].items()),
+        globals=tuple((_cxx_name(item), _members(item)) for item in variables),
+        cooperative="cooperative" in keys and keys["cooperative"].truth(),
+        cluster=tuple(item.expr() for item in keys["cluster"].items()) if "cluster" in keys else None,
+    )
+
+
+def _cxx_name(node: Node) -> str:
+    if not _CXX_NAME.fullmatch(node.name):
+        raise node.error(f'"{node.name}" is not a C++ name. For a member of a member, nest the mappings.')
+    return node.name
+
+
+def _members(node: Node) -> Members:
+    return tuple(_leaves(node, ""))
+
+
+def _leaves(node: Node, path: str) -> Iterator[tuple[str, tuple[Expr, ...]]]:
+    """A mapping is a struct, and a list is an array or a vector."""
+    if not node.value:
+        if node.value != {}:
+            raise node.error(f"{node.name} holds an empty value. Give it one, or remove it.")
+    elif isinstance(node.value, dict):
+        for member in node.value.values():
+            yield from _leaves(member, f"{path}.{_cxx_name(member)}")
+    elif all(isinstance(item.value, str) for item in node.items()):
+        yield path, tuple(item.expr() for item in node.items())
+    else:
+        for index, item in enumerate(node.items()):
+            yield from _leaves(item, f"{path}[{index}]")

@@ -1,0 +1,86 @@
+"""Inputs from .npy, .npz and safetensors files."""
+
+import json
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import SUITE, run, write_suite
+
+from harness import gpus
+from harness.errors import HarnessError
+from harness.runner.entries import make_entry
+from harness.suite.cells import expand
+from harness.suite.load import load_suite
+
+VALUES = np.arange(100, dtype=np.float32)
+ONE_CASE = SUITE.replace("[1, 100]", "100")
+# It ignores x, so the kernel passes only if it was given VALUES.
+REFERENCE = "import numpy as np\ndef twice(n):\n    return 2.0 * np.arange(n)\n"
+
+
+def save_tensors(path, values, dtype="F32", **changed):
+    entry = {"dtype": dtype, "shape": values.shape, "data_offsets": [3, 3 + values.nbytes]} | changed
+    header = json.dumps({"__metadata__": {}, "layer.0.weight": entry}).encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header + b"pad" + values.tobytes())
+
+
+def plan(folder, file):
+    path = write_suite(folder, ONE_CASE.replace("shape: n}", f"shape: n, file: '{file}'}}"))
+    return make_entry(expand(load_suite(path))[0], gpus.table()["H100"]).plan
+
+
+def test_each_format_reaches_the_kernel_and_its_content_names_the_workload(tmp_path, device):
+    np.save(tmp_path / "x_100.npy", VALUES)
+    np.save(tmp_path / "swapped.npy", np.asfortranarray(VALUES.reshape(10, 10)).astype(">f8"))
+    np.save(tmp_path / "other.npy", -VALUES)
+    np.savez_compressed(tmp_path / "all.npz", x=VALUES, w=-VALUES)
+    save_tensors(tmp_path / "model.safetensors", VALUES.astype(ml_dtypes.bfloat16), "BF16")
+    files = ["x_{n}.npy", "all.npz", "all.npz:x", "swapped.npy", "model.safetensors:layer.0.weight", "all.npz:w"]
+    variants = "".join(
+        f"  v{i}: {{args: {{x: {{file: '{file}'}}}}, launch: *launch}}\n" for i, file in enumerate(files)
+    )
+    cells = run(write_suite(tmp_path, ONE_CASE + variants, reference=REFERENCE), device=device).cells
+    assert [cell["reason"] for cell in cells] == ["mismatch", *[None] * 5, "mismatch"]
+    assert cells[1]["workload"] == cells[2]["workload"] != cells[5]["workload"]
+
+
+def test_a_plan_depends_on_the_content_and_not_on_the_place(tmp_path):
+    for name, values in {"a": VALUES, "b": VALUES, "c": VALUES + 1}.items():
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "x.npy", values)
+    a, b, c = (plan(tmp_path / name, "x.npy").arrays for name in "abc")
+    assert a == b != c
+    assert repr(a) == repr(b)
+
+
+@pytest.mark.parametrize(
+    ("file", "words"),
+    [
+        ("absent.npy", "does not exist"),
+        ("short.npy", r"has shape \(99,\), but"),
+        ("short.npy:x", "has no name"),
+        ("pickled.npy", "more than numbers"),
+        ("complex.npy", "holds complex64"),
+        ("cut.npy", "is damaged"),
+        ("all.npz:wieght", 'Did you mean "weight"'),
+        ("all.npz:huge", "far more than 100 elements"),
+        ("cut.npz", "is damaged"),
+        ("lying.safetensors", "contradict its shape"),
+        ("fp8.safetensors", "F8_E4M3"),
+        ("pointer.npy", "git lfs pull"),
+        ("kernel.cu", "is no .npy"),
+        (".", "cannot be read"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line(tmp_path, file, words):
+    for name, values in {"short": VALUES[1:], "pickled": VALUES.astype(object), "complex": VALUES * 1j}.items():
+        np.save(tmp_path / name, values)
+    np.savez_compressed(tmp_path / "all.npz", weight=VALUES, huge=np.zeros(2**18))
+    for name, whole in {"cut.npy": "short.npy", "cut.npz": "all.npz"}.items():
+        (tmp_path / name).write_bytes((tmp_path / whole).read_bytes()[:200])
+    save_tensors(tmp_path / "lying.safetensors", VALUES, shape=[2**40])
+    save_tensors(tmp_path / "fp8.safetensors", VALUES, "F8_E4M3")
+    (tmp_path / "pointer.npy").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(HarnessError, match=rf"suite\.yaml:7: .*{words}"):
+        plan(tmp_path, file)
