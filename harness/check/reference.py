@@ -78,6 +78,8 @@ def workload(scope: Scope, bound: Mapping[str, Any], inputs: Inputs) -> str:
         return value.shape if isinstance(value, np.ndarray) else value
 
     arguments = sorted((name, repr(described(value))) for name, value in bound.items() if name not in scope.cell.params)
+    files = (arg for arg in scope.cell.variant.args.values() if arg.file and arg.name not in bound)
+    arguments += sorted((arg.name, repr(resolve(arg, scope))) for arg in files)  # which holds their content's digest
     text = repr((arguments, inputs.function and inputs.function.digest))
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 

@@ -145,7 +145,7 @@ class Session:
 def _job(subject: Subject, staged: Staged, gpu: Gpu) -> Job:
     plan = staged.instance.plan
     restores = tuple(
-        (staged.addresses[buffer.name], staged.original(buffer).address, buffer.nbytes)
+        (subject.address(staged, buffer), staged.original(buffer).address, buffer.nbytes)
         for buffer in plan.buffers
         if any(array.role.is_input and array.role.is_output for array in plan.views(buffer) or [buffer])
     )

@@ -171,6 +171,9 @@ class CudaDevice:
     def load(self, binary: Binary) -> Program:
         return CudaProgram(binary)
 
+    def join_streams(self) -> None:
+        driver.join_streams()
+
     def finish(self) -> Observations:
         try:
             runtime.deviceSynchronize()

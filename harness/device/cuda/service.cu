@@ -79,10 +79,11 @@ extern "C" __global__ void harness_copy_strided(char* target, const char* source
     }
 }
 
-// Both addresses are 16-aligned.
+// The source is 16-aligned, and so is any target but a device variable.
 extern "C" __global__ void harness_restore(char* target, const char* source, u64 size) {
-    EACH(i, size / 16) ((uint4*)target)[i] = ((const uint4*)source)[i];
-    EACH(i, size % 16) target[size - 1 - i] = source[size - 1 - i];
+    u64 vectors = u64(target) % 16 ? 0 : size / 16;
+    EACH(i, vectors) ((uint4*)target)[i] = ((const uint4*)source)[i];
+    EACH(i, size - 16 * vectors) target[size - 1 - i] = source[size - 1 - i];
 }
 
 // The three doubles are never negative, so their bits order as they do.
