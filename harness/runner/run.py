@@ -11,14 +11,9 @@ from harness import __version__
 from harness.errors import HarnessError
 from harness.history.provenance import provenance
 from harness.results import Run, TargetFit
+from harness.runner.batch import Batch
 from harness.runner.conclusions import concluded, shipped_cells
-from harness.runner.entries import make_entry, settle
-from harness.runner.fleet import Fleet
-from harness.runner.machine import gpu_index
-from harness.runner.messages import OpenGpu
 from harness.runner.options import Listener, Options
-from harness.runner.replays import sanitize_cells
-from harness.runner.sanitize import Sanitizer
 from harness.runner.weaknesses import weaknesses
 from harness.runner.workshop import functions_of, open_workshop
 from harness.settings import Settings
@@ -33,15 +28,8 @@ def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, li
     with open_workshop(options, settings, listener) as workshop:
         machine, pool, executor, on_gpu = workshop.machine, workshop.pool, workshop.executor, workshop.on_gpu
         workshop.preload(cells)
-        opening = OpenGpu(gpu_index(options.device) or 0, options.timer)
-        sanitizer = Sanitizer(opening, workshop.scratch) if options.sanitize else None
-
-        existing = [entry for cell in cells if (entry := make_entry(cell, machine.gpu)).exists is not False]
-        entries = [entry for entry in existing if on_gpu or entry.cell.check]
-        not_run = sum(not entry.cell.variant.expect for entry in existing if not (on_gpu or entry.cell.check))
-        executor.compile_ahead(entries)
-        fleet = Fleet(cells, machine, pool)
-        entries = settle(entries, machine.gpu, executor.supply)
+        batch = Batch(cells, workshop, options)
+        entries, not_run = batch.entries, batch.not_run
         if not entries and not not_run:
             raise HarnessError(f"where: leaves none of the {len(cells)} selected cells on {machine.gpu.name}.")
         shipped = shipped_cells(suites, entries, machine)
@@ -52,12 +40,7 @@ def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, li
         fits: dict[Cell, list[TargetFit]] = {}
         interrupted = False
         try:
-            executor.run(entries)
-            if sanitizer:
-                listener.working("replaying under compute-sanitizer", len(entries))
-                sanitize_cells(sanitizer, entries, executor, machine, pool)
-            listener.working("compiling for the target GPUs", len(entries))
-            fits = fleet.fits({cell: found.supplied for cell, found in executor.checked.items()})
+            fits = batch.run(listener)
         except KeyboardInterrupt:
             interrupted = True
 
