@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,22 +13,17 @@ from harness.cluster.campaign import Harvest, campaign
 from harness.cluster.job import Share
 from harness.cluster.lane import Lane
 from harness.cluster.request import Request
-from harness.compiler.pool import Pool
 from harness.gpus import Gpu
 from harness.history.provenance import Provenance, provenance
-from harness.results import NO_ANSWER, CellResult, DeviceInfo, Outcome, Reason, Run, TargetFit
+from harness.results import NO_ANSWER, CellError, CellResult, DeviceInfo, Reason, Run, TargetFit
+from harness.runner.batch import Batch
 from harness.runner.conclusions import concluded, shipped_cells
-from harness.runner.entries import make_entry, settle
-from harness.runner.executor import Executor
-from harness.runner.fleet import Fleet
-from harness.runner.machine import open_machine
-from harness.runner.messages import OpenGpu
+from harness.runner.entries import make_entry
+from harness.runner.executor import Executor, described, failed
 from harness.runner.options import Listener, Options
-from harness.runner.replays import sanitize_cells
-from harness.runner.run import chosen_cells, functions_of
-from harness.runner.sanitize import Sanitizer
-from harness.runner.supervisor import Supervisor
+from harness.runner.run import chosen_cells
 from harness.runner.weaknesses import weaknesses
+from harness.runner.workshop import functions_of, open_workshop
 from harness.settings import Settings
 from harness.suite.cells import Cell
 from harness.suite.model import Suite
@@ -87,46 +81,28 @@ class RunJob:
 
     @contextlib.contextmanager
     def open(self, device: str, listener: Listener) -> Iterator[Callable[[Share], Findings]]:
-        with contextlib.ExitStack() as stack:
-            scratch = Path(
-                stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True))
-            )
-            pool = stack.enter_context(contextlib.closing(Pool()))
-            supervisor = stack.enter_context(contextlib.closing(Supervisor(listener.printed)))
-            machine = open_machine(replace(self.options, device=device), self.settings, supervisor, pool, scratch)
-            if machine.host:
-                stack.callback(machine.host.stop)
-            on_gpu = machine.info.kind == "cuda"
-            needs_torch = any("torch" in each.imports for each in functions_of(self.cells))
-            needs_torch |= any(cell.variant.call for cell in self.cells)
-            supervisor.preload(("cupy",) * on_gpu + ("torch",) * needs_torch, spares=int(on_gpu))
-            sanitizer = Sanitizer(OpenGpu(0, self.options.timer), scratch) if self.options.sanitize else None
+        options = replace(self.options, device=device)
+        with open_workshop(options, self.settings, listener) as workshop:
+            workshop.preload(self.cells)
+            machine, pool = workshop.machine, workshop.pool
 
-            def perform(cells: Share) -> Findings:
+            def perform(share: Share) -> Findings:
                 compiled, cached = pool.compiled, pool.cached
-                existing = [entry for cell in cells if (entry := make_entry(cell, machine.gpu)).exists is not False]
-                entries = [entry for entry in existing if on_gpu or entry.cell.check]
-                not_run = sum(not entry.cell.variant.expect for entry in existing if not (on_gpu or entry.cell.check))
-                executor = Executor(machine, pool, supervisor, listener)
-                executor.compile_ahead(entries)
-                fleet = Fleet(cells, machine, pool)
-                entries = settle(entries, machine.gpu, executor.supply)
-                executor.run(entries)
-                if sanitizer:
-                    sanitize_cells(sanitizer, entries, executor, machine, pool)
-                fits = fleet.fits({cell: found.supplied for cell, found in executor.checked.items()})
+                executor = Executor(machine, pool, workshop.supervisor, listener)
+                batch = Batch(share, replace(workshop, executor=executor), options)
+                fits = batch.run(listener)
                 return Findings(
-                    machine.info,
-                    machine.gpu,
-                    executor.results,
-                    executor.checked,
-                    fits,
-                    tuple(shipped_cells(self.suites, entries, machine)),
-                    (*machine.warnings, *executor.warnings),
-                    executor.libraries,
-                    not_run,
-                    pool.compiled - compiled,
-                    pool.cached - cached,
+                    device=machine.info,
+                    gpu=machine.gpu,
+                    results=executor.results,
+                    checked=executor.checked,
+                    fits=fits,
+                    shipped=tuple(shipped_cells(self.suites, batch.entries, machine)),
+                    warnings=(*machine.warnings, *executor.warnings),
+                    libraries=executor.libraries,
+                    not_run=batch.not_run,
+                    compiled=pool.compiled - compiled,
+                    cached=pool.cached - cached,
                 )
 
             yield perform
@@ -199,13 +175,7 @@ def _merged(job: RunJob, every: Sequence[Cell], lane: Lane, origin: Provenance, 
 def _unanswered(lane: Lane, sample: Findings) -> dict[Cell, CellResult]:
     """Cells that should have run say so, or the run would pass for a whole one wherever its file goes."""
     return {
-        cell: CellResult(
-            *(cell.suite, cell.variant.name, cell.params, cell.case),
-            *(Outcome.SKIPPED, Reason.HARNESS_ERROR, cause),
-            bench=cell.bench,
-            group=cell.variant.group,
-            expect=cell.variant.expect,
-        )
+        cell: failed(described(cell), CellError(Reason.HARNESS_ERROR, cause))
         for share, cause in lane.unanswered()
         for cell in share
         if (cell.check or sample.device.kind == "cuda") and make_entry(cell, sample.gpu).exists is not False
