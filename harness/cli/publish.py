@@ -41,6 +41,7 @@ def _build(settings: "Settings", asv_settings: dict[str, object], target: Path, 
     from harness.history import offline as libraries
     from harness.history import site, store
     from harness.history.catalog import Trust, require_catalog
+    from harness.history.finish import finish
     from harness.history.latest import Query, latest
     from harness.report.across.findings import build_report
     from harness.report.across.page import page
@@ -57,7 +58,7 @@ def _build(settings: "Settings", asv_settings: dict[str, object], target: Path, 
         if offline:
             libraries.embed(new)
         report = build_report(latest(catalog, Query(), project_suites(settings)), DEFAULT_TIE)
-        site.decorate(new, catalog, page(report, dashboard="index.html"))
+        finish(new, catalog, page(report, dashboard="index.html"))
     for warning in dict.fromkeys(warnings):
         print(printable(f"Warning: {warning}"))
     missing = {commit for commits in unplotted.values() for commit in commits}

@@ -1,6 +1,5 @@
 """Building asv's site beside the old one, and putting it in its place."""
 
-import html
 import json
 import os
 import shutil
@@ -19,8 +18,6 @@ from harness.history.catalog import Catalog
 from harness.history.provenance import git
 from harness.history.store import configuration_path, default_configuration
 from harness.report.units import counted
-
-REPORT = "report.html"
 
 
 def configuration(results: Path, project: Path) -> dict[str, Any]:
@@ -134,27 +131,3 @@ def run_asv(settings: dict[str, Any], site: Path) -> list[str]:
             f"asv publish failed: {lines[-1] if lines else done.returncode}\nThe previous site, if any, is as it was."
         )
     return [f"asv: {line}" for line in lines if settings["results_dir"] in line]
-
-
-def decorate(site: Path, catalog: Catalog, report: str) -> None:
-    """Link the report, and mark each change of driver or compiler on the graphs, as asv marks a tag."""
-    index = json.loads((site / "index.json").read_bytes())
-    revisions = {commit: int(revision) for revision, commit in index["revision_to_hash"].items()}
-    marks = defaultdict(list)
-    for name, revision in index["tags"].items():
-        marks[revision].append(name)
-    for entry, words in catalog.toolchain_changes():
-        if entry.commit in revisions:
-            marks[revisions[entry.commit]].append(f"{entry.gpu}: {words}")
-    # asv writes a tag into the page as it is. The revision keeps equal texts apart.
-    index["tags"] = {f"{html.escape('; '.join(names))}<!--{revision}-->": revision for revision, names in marks.items()}
-    (site / "index.json").write_text(json.dumps(index), encoding="utf-8")
-    (site / REPORT).write_text(report, encoding="utf-8")
-    for name in ("dashboard.css", "dashboard.js"):
-        shutil.copyfile(Path(__file__).with_name(name), site / name)
-    page = (site / "index.html").read_text(encoding="utf-8")
-    extras = '<link rel="stylesheet" href="dashboard.css"/>\n<script src="dashboard.js"></script>\n</head>'
-    link = f'<li><a href="{REPORT}">Across GPUs</a></li>\n<li id="nav-li-graphdisplay">'
-    (site / "index.html").write_text(
-        page.replace("</head>", extras).replace('<li id="nav-li-graphdisplay">', link), encoding="utf-8"
-    )

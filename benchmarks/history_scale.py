@@ -1,0 +1,113 @@
+"""Recording and reporting with a long history. The targets are 1 s and 5 s at 8 GPU models, 500 commits and 500 cells.
+
+The timings in this history are made up, and stay in a scratch folder of about 1.5 GB. The suites change every tenth
+commit, the sources every commit, and one run in a hundred has a failure.
+"""
+
+import argparse
+import hashlib
+import itertools
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from benchmarks.command import ROOT
+
+_REPEATS = 5
+
+
+def made_up(gpu: int, commit: int, cells: int, workload: str = "first") -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    rng, date = (
+        random.Random(f"{gpu} {commit}"),
+        (datetime(2020, 1, 1, tzinfo=UTC) + timedelta(days=commit)).isoformat(),
+    )
+    source = hashlib.sha256(str(commit).encode()).hexdigest()
+    peaks = {"peak_bytes_per_second": 1e12, "peak_float32_flops": 2e13, "peak_float64_flops": 1e13}
+    header = {
+        **{"format": 1, "id": f"{gpu}-{commit}", "version": "0", "started": date, "seconds": 1.0},
+        **{"commit": source[:40], "commit_date": date, "dirty": False},
+        "device": {"kind": "cuda", "name": f"Made-up GPU {gpu}", "driver": str(commit // 100), **peaks},
+    }
+    rows = []
+    for suite, size, variant in itertools.islice(itertools.product(range(cells), range(5), range(10)), cells):
+        n, median = 4**size * 2**16, round(4**size * 1e-5 * rng.uniform(1, 2), 12)
+        bounds = {"low": 0.999, "q25": 0.995, "high": 1.001, "q75": 1.005}
+        timing = {key: round(median * factor, 12) for key, factor in bounds.items()}
+        rows.append(
+            {
+                **{"suite": f"suite{suite}", "variant": f"variant{variant}", "case": {"n": n}, "outcome": "passed"},
+                "params": {"block": 32 * (1 + commit // 10) if (suite, variant) == (0, 9) else 256},
+                "time": {"median": median, "method": "cupti", "l2": "cold", "count": 20, **timing},
+                **{"bench": True, "group": "all", "baseline": variant == 0, "source": source, "binary": source},
+                "workload": workload if suite == 0 else "first",
+                "resources": {"registers": 32, "spills": 0, "shared": 0},
+                "cost": {"bytes": 12.0 * n, "flops": 2.0 * n},
+                "error": {"absolute": rng.random(), "relative": rng.random()},
+            }
+        )
+    if rng.random() < 0.01:
+        rng.choice(rows).update(time=None, outcome="failed", reason="mismatch")
+    return header, rows
+
+
+def write_history(folder: Path, gpus: int, commits: int, cells: int) -> None:
+    for gpu, commit in itertools.product(range(gpus), range(commits)):
+        header, rows = made_up(gpu, commit, cells)
+        path = folder / "results" / "runs" / f"Made-up-GPU-{gpu}" / f"{header['commit'][:8]}-{header['id']}.jsonl"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(json.dumps(row) + "\n" for row in (header | {"count": cells}, *rows)))
+
+
+def timed(folder: Path, *arguments: str) -> float:
+    """The whole command, from the start of Python."""
+    start, environment = time.perf_counter(), os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-m", "harness", *arguments]
+    subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in (("gpus", 8), ("commits", 500), ("cells", 500)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="build the history here, or use the one that is here")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.keep or Path(scratch)
+        if not (folder / "results").exists():
+            write_history(folder, arguments.gpus, arguments.commits, arguments.cells)
+            print(f"rebuild everything: {timed(folder, 'record'):.0f} s", flush=True)
+
+        def record(workload: str = "first") -> float:
+            commit = len(list((folder / "results" / "runs" / "Made-up-GPU-0").iterdir()))
+            header, rows = made_up(0, commit, arguments.cells, workload)
+            (folder / "run.json").write_text(json.dumps(header | {"cells": rows}))
+            return timed(folder, "record", "run.json")
+
+        report = ("report", "--html", "report.html", "--markdown", "report.md", "--csv", "report.csv")
+        met = True
+        for name, target, once in (
+            ("record one run", 1, record),
+            ("report in all formats", 5, lambda: timed(folder, *report)),
+        ):
+            times = [once() for _ in range(_REPEATS)]
+            print(
+                f"{name}: median {statistics.median(times):.2f} s, slowest {max(times):.2f} s; the target is {target} s",
+                flush=True,
+            )
+            met &= statistics.median(times) < target
+        if not arguments.keep:
+            print(f"record a run that changes a workload: {record('second'):.0f} s")
+    return int(not met)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
