@@ -74,6 +74,12 @@ def timed(folder: Path, *arguments: str) -> float:
     return time.perf_counter() - start
 
 
+def is_met(name: str, target: float, times: list[float]) -> bool:
+    median = statistics.median(times)
+    print(f"{name}: median {median:.2f} s, slowest {max(times):.2f} s; the target is {target} s", flush=True)
+    return median < target
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in (("gpus", 8), ("commits", 500), ("cells", 500)):
@@ -92,21 +98,12 @@ def main() -> int:
             (folder / "run.json").write_text(json.dumps(header | {"cells": rows}))
             return timed(folder, "record", "run.json")
 
-        report = ("report", "--html", "report.html", "--markdown", "report.md", "--csv", "report.csv")
-        met = True
-        for name, target, once in (
-            ("record one run", 1, record),
-            ("report in all formats", 5, lambda: timed(folder, *report)),
-        ):
-            times = [once() for _ in range(_REPEATS)]
-            print(
-                f"{name}: median {statistics.median(times):.2f} s, slowest {max(times):.2f} s; the target is {target} s",
-                flush=True,
-            )
-            met &= statistics.median(times) < target
+        formats = ("--html", "report.html", "--markdown", "report.md", "--csv", "report.csv")
+        recording = is_met("record one run", 1, [record() for _ in range(_REPEATS)])
+        reporting = is_met("report in all formats", 5, [timed(folder, "report", *formats) for _ in range(_REPEATS)])
         if not arguments.keep:
             print(f"record a run that changes a workload: {record('second'):.0f} s")
-    return int(not met)
+    return int(not (recording and reporting))
 
 
 if __name__ == "__main__":

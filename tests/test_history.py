@@ -1,8 +1,11 @@
 """Records and the asv database. The runs here are made up, and never leave their temporary folders."""
 
+import itertools
 import json
 import math
+import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,31 +14,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import ROOT, commit, git, harness, write_suite
+from stored import FAILED, HASH, cell, made_up, record
+from support import ENVIRONMENT, ROOT, commit, git, harness, write_suite
 
 from harness.errors import HarnessError
-from harness.history import runfile, store
+from harness.history import catalog, runfile, store
+from harness.history.frame import load_results
 from harness.history.provenance import provenance
 from harness.history.records import read_records
-from harness.measure.statistics import summarise
 from harness.measure.timer import CONTENDED
-from harness.results import CellResult, DeviceInfo, Outcome, Reason, Run
-
-HASH = "a" * 40
-
-
-def cell(seconds=1e-5, variant="plain", disturbances=(), **fields):
-    timing = summarise([seconds] * 20, "cupti", "cold", disturbances)
-    made = CellResult("suite", variant, {}, {"n": 8}, Outcome.PASSED, time=timing, bench=True, workload="w")
-    return replace(made, **fields)
-
-
-def made_up(number, *cells, commit=HASH, gpu="Test GPU", **fields):
-    device = DeviceInfo("cuda", gpu, driver=f"driver {number}")
-    made = Run(
-        f"run{number}", "0", f"2026-01-01T00:{number:02}:00+00:00", 1.0, commit, None, False, device, cells or (cell(),)
-    )
-    return replace(made, **fields)
 
 
 def series(runs):
@@ -81,7 +68,7 @@ def test_asv_publishes_compares_and_shows_what_record_wrote(tmp_path):
     write_suite(project)
     for number, seconds in enumerate([1e-5, 2e-5]):
         commits.append(commit(project))
-        failed = cell(variant="other", case={"n": 9}, time=None, outcome=Outcome.FAILED, reason=Reason.MISMATCH)
+        failed = cell(variant="other", case={"n": 9}, **FAILED)
         for gpu in ("Test GPU", "<script>/2"):
             files.append(tmp_path / f"{len(files)}.json")
             run = made_up(
@@ -152,14 +139,14 @@ def test_eight_writers_at_once_lose_nothing(tmp_path):
 def test_damage_is_named_and_kept_and_a_newer_format_is_refused(tmp_path):
     results = tmp_path / "results"
     store.record([made_up(1), made_up(2)], results, tmp_path)
-    record = next(results.glob("runs/*/*run1.jsonl"))
-    record.write_text(header := record.read_text().splitlines()[0])
+    path = next(results.glob("runs/*/*run1.jsonl"))
+    path.write_text(header := path.read_text().splitlines()[0])
     (results / "benchmarks.json").write_text('{"version": 2, "su')
     warnings = store.record([], results, tmp_path)
     assert ["0 of its 1 cells" in warnings[0], "benchmarks.json was damaged" in warnings[1]] == [True, True]
-    assert (record.read_text(), len(list(results.glob("*.damaged")))) == (header, 1)
+    assert (path.read_text(), len(list(results.glob("*.damaged")))) == (header, 1)
     assert "suite.cupti_cold" in json.loads((results / "benchmarks.json").read_text())
-    record.write_text(header.replace('"format":1', '"format":2'))
+    path.write_text(header.replace('"format":1', '"format":2'))
     with pytest.raises(HarnessError, match="has format 2"):
         store.record([], results, tmp_path)
 
@@ -219,3 +206,153 @@ def test_record_takes_a_commit_only_for_a_run_that_names_none(tmp_path):
         (tmp_path / name).write_text(runfile.dumps(made_up(1, commit=commit_of_run)))
     assert [harness("record", name, "--commit", HASH, cwd=tmp_path).code for name in ("exported", "known")] == [0, 2]
     assert [run.commit for run in read_records(tmp_path / "results")[0]] == [HASH]
+
+
+def test_recording_one_by_one_in_any_order_gives_the_files_of_a_rebuild(tmp_path):
+    rng = random.Random(0)
+    pool = [cell(variant="old"), cell(variant="new", was=("old",)), cell(variant="wrong", **FAILED), cell(shipped=True)]
+    runs = [
+        made_up(
+            number,
+            *(
+                replace(each, workload=rng.choice("wwv"), case={"n": rng.choice([8, 9])})
+                for each in rng.sample(pool, 2)
+            ),
+            commit=rng.choice("abcdef") * 40,
+            gpu=rng.choice("AB"),
+        )
+        for number in rng.sample(range(24), 24)
+    ]
+    for run in runs:
+        record(tmp_path / "stepwise", run)
+    shutil.copytree(tmp_path / "stepwise" / "results" / "runs", tmp_path / "rebuilt" / "results" / "runs")
+    record(tmp_path / "rebuilt")
+    assert files_of(tmp_path / "stepwise") == files_of(tmp_path / "rebuilt")
+
+
+def test_recording_opens_no_older_record_and_rewrites_no_older_file(tmp_path, monkeypatch):
+    record(tmp_path / "first", made_up(1), made_up(2, commit="b" * 40))
+    shutil.copytree(tmp_path / "first", tmp_path / "clone")
+    older, opened = tmp_path / "clone" / "results" / "Test-GPU" / "aaaaaaaa-harness.json", []
+    inode, read = older.stat().st_ino, catalog.read_record
+    monkeypatch.setattr(catalog, "read_record", lambda path: opened.append(path.name) or read(path))
+    record(tmp_path / "clone", made_up(3, cell(), cell(variant="added"), commit="c" * 40))
+    assert (opened, older.stat().st_ino) == (["cccccccc-run3.jsonl"], inode)
+
+
+def test_a_workload_that_differs_by_gpu_is_no_former_one():
+    runs = [made_up(1, cell(1.0), gpu="A"), made_up(2, cell(1.0, workload="v"), gpu="B")]
+    assert series(runs) == {("a", "plain", "n=8"): 1}
+
+
+def test_commits_that_begin_alike_keep_their_own_files(tmp_path):
+    record(tmp_path, made_up(1), made_up(2, commit="a" * 39 + "b"))
+    files = (tmp_path / "results").glob("*/aaaaaaaa-*.json")
+    assert {json.loads(path.read_text())["commit_hash"] for path in files} == {HASH, "a" * 39 + "b"}
+
+
+def test_the_results_of_several_runners_merge_in_git_without_a_conflict(tmp_path):
+    record(tmp_path, made_up(1))
+    base = commit(tmp_path)
+    for number, name in enumerate(["left", "right"], 2):
+        git(tmp_path, "checkout", "-q", "-b", name, base)
+        cells = cell(number, name), cell(number, suite=name, variant=f"own {name}")
+        record(tmp_path, made_up(number, *cells), made_up(number + 2, *cells, commit="b" * 40, gpu="New GPU"))
+        commit(tmp_path)
+    git(tmp_path, "merge", "-q", "--no-edit", "left")
+    assert all(json.loads(path.read_text())["version"] for path in (tmp_path / "results").rglob("*.json"))
+    record(tmp_path, made_up(9, commit="c" * 40))
+    expected = {
+        (at, name, "n=8"): n for at in "ab" for n, side in ((2, "left"), (3, "right")) for name in (side, f"own {side}")
+    }
+    assert values(tmp_path / "results") == expected | {(at, "plain", "n=8"): 1e-5 for at in "ac"}
+
+
+KILLED = """
+import os, signal, sys
+from pathlib import Path
+from harness.history import runfile, store
+
+steps = iter(range(int(sys.argv[1]), -1, -1))
+
+def step(event, arguments):
+    is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and "pycache" not in str(arguments[0])
+    if (is_write or event == "os.rename") and not next(steps):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+run = runfile.read_run(Path("../run.json"))
+sys.addaudithook(step)
+store.record([run], Path("results"), Path())
+"""
+
+
+def test_recording_killed_at_any_step_leaves_a_database_that_opens_whole(tmp_path):
+    """The new run renames a variant, so the older file has to be rewritten too."""
+    new = made_up(2, cell(2.0, "new", was=("plain",)), commit="b" * 40, gpu="New GPU")
+    (tmp_path / "run.json").write_text(runfile.dumps(new))
+    record(tmp_path / "before", made_up(1, cell(1.0)))
+    record(tmp_path / "after", made_up(1, cell(1.0)), new)
+    for step in itertools.count():
+        project = shutil.copytree(tmp_path / "before", tmp_path / str(step))
+        code = subprocess.run([sys.executable, "-c", KILLED, str(step)], cwd=project, env=ENVIRONMENT).returncode
+        runs, damaged = read_records(project / "results")
+        assert (damaged, "run1" in {run.id for run in runs}) == ([], True)
+        assert 1.0 in values(project / "results").values()
+        record(project, new)
+        assert {path: data for path, data in files_of(project).items() if path.suffix != ".tmp"} == files_of(
+            tmp_path / "after"
+        )
+        if code != -signal.SIGKILL:
+            break
+    assert (code, step > 10) == (0, True)
+
+
+def test_a_damaged_file_is_set_aside_and_never_overwritten(tmp_path):
+    record(tmp_path, made_up(1), made_up(2, commit="b" * 40))
+    whole = files_of(tmp_path)
+    paths = [next(tmp_path.glob(f"results/{name}")) for name in ("runs/*/a*", "*/b*.json", ".outlines/*")]
+    for path in paths:
+        path.write_bytes(path.read_bytes()[:-9])
+    assert len(store.record([made_up(1)], tmp_path / "results", tmp_path)) == 2
+    files = files_of(tmp_path)
+    assert sorted(files.pop(path) for path in list(files) if path.suffix == ".damaged") == sorted(
+        whole[path.relative_to(tmp_path)][:-9] for path in paths[:2]
+    )
+    assert files == whole
+
+
+def test_a_record_that_is_taken_away_leaves_the_graphs(tmp_path):
+    record(tmp_path, made_up(1), made_up(2, commit="b" * 40))
+    next(tmp_path.glob("results/runs/*/b*")).unlink()
+    assert "has no record" in store.record([], tmp_path / "results", tmp_path)[0]
+    assert values(tmp_path / "results") == {("a", "plain", "n=8"): 1e-5}
+
+
+def test_a_newer_database_is_refused_and_left_alone(tmp_path):
+    record(tmp_path, made_up(1))
+    path = tmp_path / "results" / "benchmarks.json"
+    path.write_text(newer := path.read_text().replace('"harness_format":1', '"harness_format":2'))
+    with pytest.raises(HarnessError, match="has format 2"):
+        record(tmp_path, made_up(2))
+    assert path.read_text() == newer
+
+
+def test_the_data_frame_has_a_row_for_each_cell_and_a_column_for_each_axis(tmp_path):
+    later = cell(2.0, "new", was=("plain",), params={"block": 64, "gpu": 1}), cell(variant="wrong", **FAILED)
+    record(
+        tmp_path,
+        made_up(1, cell(1.0)),
+        made_up(2, *later, cell(variant="fault", expect=("race",)), commit="b" * 40, gpu="B"),
+    )
+    frame = load_results(str(tmp_path / "results"))
+    assert frame[["gpu", "variant", "n", "outcome", "median", "block", "axis_gpu"]].fillna(0).to_numpy().tolist() == [
+        ["Test GPU", "new", 8, "passed", 1.0, 0, 0],
+        ["B", "new", 8, "passed", 2.0, 64, 1],
+        ["B", "wrong", 8, "failed", 0, 0, 0],
+    ]
+    assert frame["started"].dt.minute.tolist() == [1, 2, 2]
+    next(tmp_path.glob("results/runs/B/*")).write_text("{")
+    with pytest.warns(UserWarning, match="is damaged"):
+        assert len(load_results(tmp_path / "results")) == 1
+    with pytest.raises(HarnessError, match="holds no records"):
+        load_results(tmp_path)

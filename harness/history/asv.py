@@ -5,6 +5,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -43,6 +44,16 @@ def benchmarks(catalog: Catalog) -> dict[str, Any]:
         }
         for name, same in _by_benchmark(lines).items()
     }
+
+
+def widened(new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    """With the old labels too, for as long as some result files may still have them."""
+    entries = dict(new)
+    for name, entry in new.items():
+        with suppress(KeyError, TypeError, ValueError):
+            axes = zip(entry["params"], old[name]["params"], strict=True)
+            entries[name] = entry | {"params": [sorted({*ours, *theirs}, key=natural) for ours, theirs in axes]}
+    return entries
 
 
 def results(catalog: Catalog, entries: Sequence[Entry]) -> dict[str, Any]:

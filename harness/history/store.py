@@ -65,11 +65,9 @@ def _derive(catalog: Catalog, warnings: list[str]) -> None:
         path, data = results / OUTLINES / digest, catalog.outlines[digest].data
         if not path.exists() or path.read_bytes() != data:
             write_atomically(path, data, durable=False)
-    # The folder may serve ordinary asv benchmarks too.
-    others = {
-        name: entry for name, entry in _existing(results / "benchmarks.json", warnings).items() if not _is_ours(entry)
-    }
-    _update(results / "benchmarks.json", stamp.key_by_key(others | asv.benchmarks(catalog)), warnings)
+    index, ours = results / "benchmarks.json", asv.benchmarks(catalog)
+    before = _existing(index, warnings)
+    _update(index, stamp.key_by_key(before | asv.widened(ours, before)), warnings)
     for machine in {safe_name(entry.gpu) for entry in catalog.entries}:
         data = json.dumps({"version": 1, "machine": machine}, separators=(",", ":")).encode() + b"\n"
         _update(results / machine / "machine.json", data, warnings)
@@ -82,6 +80,10 @@ def _derive(catalog: Catalog, warnings: list[str]) -> None:
                 warnings.append(left_out(error))
             else:
                 _update(results / name, stamp.stamped(document, wanted), warnings)
+    # The folder may serve ordinary asv benchmarks too.
+    _update(
+        index, stamp.key_by_key({name: each for name, each in before.items() if not _is_ours(each)} | ours), warnings
+    )
     for name in sorted(catalog.stamps.keys() - files.keys()):
         aside = _renamed(results / name, "orphaned")
         warnings.append(f"{shown(results / name)} has no record that opens, so it is now {shown(aside)}.")

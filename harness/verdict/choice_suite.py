@@ -77,9 +77,7 @@ class Choice:
                 return "excluded by where" if is_elsewhere else None
         except NeedsInputsError:
             return "not measured" if is_elsewhere else None
-        return (
-            "not measured" if is_elsewhere or cell.params in cell.variant.configurations or self._ships(scope) else None
-        )
+        return "not measured" if is_elsewhere or cell.params in cell.variant.configurations else None
 
     @cached_property
     def gaps(self) -> list[str]:
@@ -144,12 +142,13 @@ def _may_exist(scope: Scope) -> bool:
 
 
 def _is_shipped(ship: Ship, scope: Scope) -> bool:
-    """A value of the sweep counts only if `ship` names it."""
     cell = scope.cell
-    if ship.variant != cell.variant.name or not ship.params.items() <= cell.params.items():
-        return False
-    usual = [params for params in cell.variant.configurations if ship.params.items() <= params.items()]
+    is_named = ship.variant == cell.variant.name and ship.params.items() <= cell.params.items()
     try:
-        return (cell.params in usual or not usual) and (ship.where is None or bool(scope.value(ship.where)))
+        return (
+            is_named
+            and cell.params in cell.variant.configurations
+            and (not ship.where or bool(scope.value(ship.where)))
+        )
     except NeedsInputsError as error:
         raise HarnessError(f"{error} The where of ship may use axes, let names and gpu.*.") from None

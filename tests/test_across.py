@@ -1,0 +1,178 @@
+"""`harness report`, on made-up runs and on the committed ones."""
+
+import csv
+import shutil
+from dataclasses import replace
+
+import pytest
+from markdown_it import MarkdownIt
+from stored import FAILED, HOSTILE, cell, made_up, record
+from support import ROOT, TIMED_SUITE, harness, write_suite
+
+from harness.history.catalog import read_catalog
+from harness.history.latest import Query, is_model, latest
+from harness.measure.timer import CONTENDED
+from harness.report.across import findings, plots
+from harness.report.across.page import page
+from harness.results import Cost
+from harness.verdict.contest import Spot
+
+B = "b" * 40
+
+
+def report_of(project, *runs, **query):
+    record(project, *runs)
+    built = findings.build_report(latest(read_catalog(project / "results"), Query(**query)), 0.02)
+    assert "nan" not in page(built).replace("tabular-nums", "").lower().split()
+    return built
+
+
+def medians(built):
+    return {
+        (spot.gpu, name): time.median
+        for contest in built.contests
+        for spot, ranking in contest.rankings.items()
+        for name, time in ranking.items()
+    }
+
+
+def test_close_or_unsteady_times_tie(tmp_path):
+    unsteady = replace(cell(1.3).time, low=0.9)
+    cells = (
+        cell(1.0, "a"),
+        cell(1.015, "b"),
+        cell(1.03, "c"),
+        cell(variant="d", time=unsteady),
+        cell(2.0, baseline=True),
+    )
+    (contest,) = report_of(tmp_path, made_up(1, *cells)).contests
+    assert contest.winners == {Spot("Test GPU", "n=8"): ["a", "b", "d"]}
+    assert contest.speedup(Spot("Test GPU", "n=8"), "a") == 2
+    assert findings.headline(contest).startswith("a and b and d tie for fastest in every case on Test GPU, at 2.00x")
+
+
+def test_flips_between_gpus_and_sizes_are_found_and_noise_is_none(tmp_path):
+    def run(number, gpu, small, large):
+        cells = [cell(1.0, "a", case={"n": n}) for n in (1, 2)]
+        return made_up(number, *cells, cell(small, "b", case={"n": 1}), cell(large, "b", case={"n": 2}), gpu=gpu)
+
+    (contest,) = report_of(tmp_path / "flips", run(1, "X", 1.2, 0.8), run(2, "Y", 1.1, 1.1)).contests
+    assert findings.flips(contest) == [
+        "At n=2, a beats b by 10% on Y, and loses by 25% on X.",
+        "On X, a beats b by 20% at n=1, and loses by 25% at n=2.",
+    ]
+    assert report_of(tmp_path / "noise", run(1, "X", 1.01, 0.99), run(2, "Y", 1.1, 1.1)).contests[0].flips == []
+
+
+def test_groups_do_not_compete_and_a_kernel_that_fails_a_check_does_not_win(tmp_path):
+    wrong = cell(variant="fast", case={"n": 1}, bench=False, **FAILED)
+    cells = cell(1.0, "fast"), wrong, cell(2.0), cell(0.1, "rough", group="tf32")
+    for number, select in enumerate([None, "n == 8"]):
+        exact, rough = report_of(tmp_path / str(number), made_up(1, *cells), select=select).contests
+        assert [list(each.winners.values()) for each in (exact, rough)] == [[["plain"]], [["rough"]]]
+        assert findings.failures(exact) == ["fast fails on Test GPU at n=1 (mismatch), so it has no rank there."]
+
+
+def test_the_newest_clean_timing_of_each_cell_counts(tmp_path):
+    runs = [
+        made_up(1, cell(1.0, "a", source="s"), cell(2.0, "b"), cell(3.0, "old"), gpu="X"),
+        made_up(2, cell(4.0, "a", source="s"), gpu="Y"),
+        made_up(
+            3, cell(5.0, "a", source="t"), cell(9.0, "b", [CONTENDED]), cell(6.0, "c", was=("old",)), gpu="X", commit=B
+        ),
+    ]
+    built = report_of(tmp_path, *runs)
+    assert medians(built) == {("X", "a"): 5, ("X", "b"): 2, ("X", "c"): 6, ("Y", "a"): 4}
+    assert [findings.standing(built.contests[0], "a", gpu, ["n=8"]).mark for gpu in "XY"] == ["", findings.OUTDATED]
+    assert "X at bbbbbbbb went from driver driver 1 to driver 3." in built.notes
+    assert medians(report_of(tmp_path, commit="aa", gpus=("x",))) == {("X", "a"): 1, ("X", "b"): 2, ("X", "c"): 3}
+
+
+def test_methods_and_workloads_never_mix(tmp_path):
+    warm = cell(variant="a", time=replace(cell(0.1).time, l2="warm"), workload="v")
+    runs = (
+        made_up(1, cell(1.0, "a"), cell(2.0, "b")),
+        made_up(2, cell(3.0, "a", workload="v"), commit=B),
+        made_up(3, warm, commit=B),
+    )
+    built = report_of(tmp_path, *runs)
+    assert medians(built) == {("Test GPU", "a"): 3}
+    assert ["See cupti_warm" in built.notes[0], "1 timing of a former workload" in built.notes[1]] == [True, True]
+    assert medians(report_of(tmp_path, method="cupti_warm")) == {("Test GPU", "a"): 0.1}
+
+
+@pytest.mark.parametrize(
+    ("cost", "share", "title"),
+    [
+        (Cost(5e6, 1e6), 0.5, "Roofline, in FLOP/s"),
+        (Cost(1e6, 8e7), 0.8, "Roofline, in FLOP/s"),
+        (Cost(5e6, 0), 0.5, "Bandwidth by case"),
+        (Cost(None, 8e7), 0.8, "FLOP/s by case"),
+        (Cost(5e6, 1e9, float64=True), 0.5, "Roofline, in FLOP/s"),
+        (Cost(0, 0), None, None),
+    ],
+)
+def test_the_roofline_is_the_tighter_of_the_known_limits(tmp_path, cost, share, title):
+    (contest,) = report_of(tmp_path, made_up(1, cell(cost=cost))).contests
+    assert contest.configurations["plain"].roofline == pytest.approx(share)
+    plot = plots.roofline_plot(contest)
+    assert (plot and plot.title) == title
+    assert all(
+        plots.LEFT < mark.x < plots.RIGHT and plots.TOP < mark.y < plots.BOTTOM for mark in (plot.marks if plot else ())
+    )
+
+
+def test_a_gpu_is_named_by_whole_words():
+    assert [is_model(word, "NVIDIA A100-SXM4") for word in ("a100", "A10", "SXM4")] == [True, False, True]
+
+
+def test_a_variant_that_its_suite_has_lost_is_left_out(tmp_path):
+    write_suite(tmp_path / "suites", TIMED_SUITE)
+    record(tmp_path, made_up(1, cell(2.0, case={"n": 2**20}), cell(1.0, "removed", case={"n": 2**20})))
+    finished = harness("report", "suites/suite.yaml", "--cells", cwd=tmp_path)
+    assert (finished.code, "removed" in finished.output) == (0, False)
+    assert "Left out 1 timing of cells that suites/suite.yaml no longer has." in finished.output
+
+
+def test_names_stay_text_in_the_terminal_in_markdown_and_in_csv(tmp_path):
+    name = HOSTILE + "\x1b[2J[red]"
+    record(tmp_path, made_up(1, cell(variant=name, suite=name, group=name, case={name: name}), gpu=name))
+    finished = harness("report", "--cells", "--markdown", "out.md", "--csv", "out.csv", cwd=tmp_path)
+    assert (finished.code, "\x1b" in finished.output, HOSTILE + "?[2J[red]" in finished.output) == (0, False, True)
+    tokens = MarkdownIt("commonmark").enable("table").parse((tmp_path / "out.md").read_text())
+    pieces = [piece for token in tokens for piece in token.children or ()]
+    assert {piece.type for piece in pieces} == {"text"}
+    assert sum(piece.content == HOSTILE + "?[2J[red]" for piece in pieces) == 7
+    with (tmp_path / "out.csv").open() as file:
+        header, row = csv.reader(file)
+    assert [text for text in header + row if text.startswith("=")] == []
+    assert row[header.index("variant")].startswith(f"'{HOSTILE}")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["suit"], 'Did you mean "suite"?'),
+        (["--gpus", "T4"], 'nothing is recorded for "T4"'),
+        (["--commit", "f00"], "The newest are aaaaaaaa"),
+        (["--method", "events_cold"], "cupti_cold"),
+        (["--tie", "0.02"], "Write a percentage"),
+        (["-k", "n > 8"], "selects none"),
+        (["--results", "nowhere"], "holds no records"),
+    ],
+)
+def test_bad_input_gets_a_remedy(tmp_path, arguments, words):
+    record(tmp_path, made_up(1))
+    finished = harness("report", *arguments, cwd=tmp_path)
+    assert (finished.code, words in finished.output) == (2, True), finished.output
+
+
+def test_the_committed_results_put_an_h100_beside_an_h200(tmp_path):
+    shutil.copytree(ROOT / "results" / "runs", tmp_path / "results" / "runs")
+    assert harness("report", "logic_gates", "--gpus", "H100,H200", "--csv", "out.csv", cwd=tmp_path).code == 0
+    with (tmp_path / "out.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["group"] == "grad_x" and row["rank"] == "winner"]
+    assert {(row["gpu"].split()[1], row["variant"]) for row in rows} == {
+        (gpu, "grad_x_folded") for gpu in ("H100", "H200")
+    }
+    assert [path.name for path in (tmp_path / "results").iterdir()] == ["runs"]

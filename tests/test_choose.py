@@ -1,0 +1,194 @@
+"""`harness choose`, on made-up runs and on the committed ones."""
+
+import json
+import random
+import subprocess
+from dataclasses import replace
+
+import pytest
+from stored import FAILED, HOSTILE, cell, made_up, record
+from support import ROOT, SUITE, commit, harness, write_suite
+
+from harness.history.catalog import read_catalog
+from harness.history.choosing import choose_for
+from harness.history.latest import Query
+from harness.report.across.choice import sentences
+from harness.report.across.header import header
+from harness.results import Outcome, Reason
+from harness.suite.load import load_suite
+
+SIZES = (10, 20, 40, 80)
+TUNED = SUITE.replace("args:\n  n", "  bench: {n: [10, 20, 40, 80]}\nargs:\n  n").replace(
+    "  plain:\n", "  plain:\n    params: {block: [64, 128, 256]}\n"
+)
+B = "b" * 40
+
+
+def run(number, gpu, times, *more, source="s", **fields):
+    """`times` has, for each block, one time or one for each size."""
+    cells = [
+        cell(seconds, params={"block": block}, case={"n": n}, source=source)
+        for block, each in times.items()
+        for n, seconds in zip(SIZES, each if isinstance(each, tuple) else (each,) * 4, strict=True)
+    ]
+    return made_up(number, *cells, *more, gpu=gpu, **fields)
+
+
+def chosen(project, *runs, suite=TUNED, within=0.05, **query):
+    record(project, *runs)
+    loaded = load_suite(write_suite(project, suite))
+    return choose_for(loaded, read_catalog(project / "results"), Query(("suite",), **query), (), 0.02, within)
+
+
+def compiled(folder, *assertions):
+    text = '#include "choice.h"\n#include "choice.h"\nconstexpr bool same(const char* a, const char* b) '
+    text += "{ return *a == *b && (!*a || same(a + 1, b + 1)); }\n"
+    (folder / "use.cpp").write_text(text + "".join(f"static_assert({each});\n" for each in assertions))
+    done = subprocess.run(
+        ["g++", "-Wall", "-Werror", "-fsyntax-only", folder / "use.cpp"], capture_output=True, text=True
+    )
+    return done.stderr
+
+
+X, Y = run(1, "X", {64: 1.0, 128: 1.018, 256: 1.3}), run(2, "Y", {64: 2.8, 128: 2.02, 256: 2.0})
+
+
+def test_the_choice_for_all_gpus_need_not_be_the_best_on_any(tmp_path):
+    chosen(tmp_path, X, Y)
+    finished = harness("choose", "suite.yaml", "--json", "choice.json", "--header", "choice.h", cwd=tmp_path)
+    assert finished.code == 0
+    assert "plain block=128 is within 1.8% of the best everywhere." in finished.output
+    assert "kernel.cu, or a header of it, has changed since it was last measured" in finished.output
+    (group,) = json.loads((tmp_path / "choice.json").read_text())["groups"]
+    assert (group["choice"]["params"], group["choice"]["loss"], group["switch"]) == ({"block": 128}, 0.018, None)
+    assert {gpu: each["choice"]["params"]["block"] for gpu, each in group["gpus"].items()} == {"X": 64, "Y": 256}
+    assert (
+        compiled(tmp_path, "SUITE_BLOCK == 128", "SUITE_X_BLOCK == 64", "SUITE_Y_BLOCK == 256", "SUITE_USES_PLAIN")
+        == ""
+    )
+
+
+def test_the_worst_loss_is_the_least_possible(tmp_path):
+    rng = random.Random(0)
+    for trial in range(10):
+        times = [{block: tuple(round(rng.uniform(1, 2), 6) for _ in SIZES) for block in (64, 128, 256)} for _ in "XY"]
+        (choice,) = chosen(tmp_path / str(trial), run(1, "X", times[0]), run(2, "Y", times[1])).choices
+        worst = {
+            block: max(gpu[block][at] / min(each[at] for each in gpu.values()) - 1 for gpu in times for at in range(4))
+            for block in (64, 128, 256)
+        }
+        assert choice.overall.single.configuration == f"plain block={min(worst, key=worst.get)}"
+        assert choice.overall.single.loss == pytest.approx(min(worst.values()))
+        assert choice.overall.switch is None or choice.overall.switch.loss < min(worst.values())
+
+
+def test_where_one_choice_is_poor_a_threshold_is_found(tmp_path):
+    times = {64: (1.0, 1.0, 1.0, 1.5), 128: (1.2, 0.99, 1.2, 1.2), 256: (1.6, 1.4, 1.1, 1.0)}
+    (choice,) = chosen(tmp_path, run(1, "X", times), run(2, "Y", times)).choices
+    assert sentences(choice)[-2:] == [
+        "Switching on n is within 1.0% of the best everywhere: plain block=64 for n < 80, plain block=256 from n=80.",
+        "No size between n=40 and n=80 was measured.",
+    ]
+    (tmp_path / "choice.h").write_text(header("suite", [choice], 1))
+    assert (
+        compiled(tmp_path, "SUITE_BLOCK_FOR_N(79) == 64", "SUITE_BLOCK_FOR_N(80) == 256", "SUITE_N_THRESHOLD_1 == 80")
+        == ""
+    )
+    assert chosen(tmp_path, within=0.25).choices[0].overall.switch is None
+
+
+SKIPPED = {"time": None, "outcome": Outcome.SKIPPED, "reason": Reason.UNSUPPORTED}
+
+
+@pytest.mark.parametrize(
+    ("best", "loss", "gap"),
+    [
+        ([], 1, "On Y, for 4 cases, not measured: plain block=64."),
+        (
+            [cell(params={"block": 64}, case={"n": n}, **SKIPPED) for n in SIZES],
+            1,
+            "skipped (unsupported): plain block=64",
+        ),
+        (
+            [*run(0, "", {64: 1.0}).cells, cell(params={"block": 64}, case={"n": 1}, bench=False, **FAILED)],
+            0,
+            "plain block=64 fails on Y at n=1 (mismatch)",
+        ),
+    ],
+)
+def test_only_what_passed_on_every_gpu_is_chosen(tmp_path, best, loss, gap):
+    others = {128: 2.0, 256: 3.0}
+    (choice,) = chosen(tmp_path, run(1, "X", {64: 1.0} | others), run(2, "Y", others, *best)).choices
+    assert {advice.single.configuration for advice in (choice.overall, *choice.by_gpu.values())} == {"plain block=128"}
+    assert choice.overall.single.loss == loss
+    assert [gap in each for each in choice.gaps] == [True]
+
+
+def test_timings_of_different_sources_never_mix(tmp_path):
+    found = chosen(tmp_path, X, Y, run(3, "X", {64: 3.0, 128: 2.0, 256: 1.0}, source="t", commit=B))
+    assert not found.is_complete
+    assert found.choices[0].gaps[0].startswith("On Y, for 4 cases, measured at aaaaaaaa, with another source")
+    finished = harness("choose", "suite.yaml", "--header", "choice.h", cwd=tmp_path)
+    assert (finished.code, (tmp_path / "choice.h").exists()) == (3, False)
+    assert chosen(tmp_path, commit="aa").choices[0].overall.single.configuration == "plain block=128"
+    assert chosen(tmp_path, gpus=("X",)).choices[0].overall.single.configuration == "plain block=256"
+
+
+@pytest.mark.parametrize(
+    ("edited", "is_comparable"), [(f"# a comment\n{TUNED}", True), (TUNED.replace("block: 64", "block: 32"), False)]
+)
+def test_a_changed_launch_is_another_version(tmp_path, edited, is_comparable):
+    commits = [commit(write_suite(tmp_path, text).parent) for text in (TUNED, edited)]
+    found = chosen(tmp_path, replace(X, commit=commits[0]), replace(Y, commit=commits[1]), suite=edited)
+    assert found.is_complete == is_comparable
+
+
+def test_groups_are_chosen_in_apart_and_one_without_timings_is_named(tmp_path):
+    suite = TUNED + "  rough: {group: rough, launch: *launch}\n"
+    found = chosen(tmp_path, X, suite=suite)
+    assert (found.is_complete, "The group rough has no timings." in found.notes) == (False, True)
+    found = chosen(tmp_path, made_up(5, *(cell(0.1, "rough", case={"n": n}) for n in SIZES), gpu="X"), suite=suite)
+    assert {choice.overall.single.configuration for choice in found.choices} == {"plain block=64", "rough"}
+
+
+@pytest.mark.parametrize(
+    ("ship", "code", "words"),
+    [
+        ("{variant: plain, params: {block: 128}}", 0, "within 1.8% of the best"),
+        ("{variant: plain, params: {block: 64}}", 1, "40.0% slower than plain block=256 on Y"),
+        ("{variant: plain, params: {block: 64}, where: gpu.cc == 80}", 0, "within 0.0% of the best"),
+        ("{variant: plain, params: {block: 512}}", 3, "cannot be judged on X at n=10: not measured"),
+        ("", 2, "ships nothing"),
+    ],
+)
+def test_check_fails_when_what_ships_is_not_near_the_best(tmp_path, ship, code, words):
+    suite = TUNED.replace("256]}", "256, 512]}") + f"ship: {ship}\n" * bool(ship)
+    chosen(tmp_path, replace(X, device=replace(X.device, cc=80)), Y, suite=suite)
+    finished = harness("choose", "suite.yaml", "--check", cwd=tmp_path)
+    assert (finished.code, words in finished.output) == (code, True), finished.output
+
+
+def test_names_stay_text_in_the_header(tmp_path):
+    name = HOSTILE + "??/\n#error \N{MICRO SIGN}"
+    (choice,) = chosen(tmp_path, run(1, name, {64: 1.0})).choices
+    each = choice.contest.configurations["plain block=64"]
+    params = {"block": -1, "BLOCK": True, "mode": name}
+    choice.contest.configurations["plain block=64"] = replace(each, cell=replace(each.cell, params=params))
+    (tmp_path / "choice.h").write_text(header(f"9{name[:7]}", [choice], 1))
+    literal = '"' + "".join(f"\\{byte:03o}" for byte in name.encode()) + '"'
+    assert (
+        compiled(tmp_path, f"same(K_9_SUM_1_MODE, {literal})", "K_9_SUM_1_BLOCK == -1", "K_9_SUM_1_BLOCK_2 == 1") == ""
+    )
+
+
+def test_it_chooses_from_the_committed_results(tmp_path):
+    """An edit of these kernels needs a new run on every GPU, or on none."""
+    assert (
+        harness(
+            "choose", "kalman_update", "--json", tmp_path / "out.json", "--header", tmp_path / "choice.h", cwd=ROOT
+        ).code
+        == 0
+    )
+    (group,) = json.loads((tmp_path / "out.json").read_text())["groups"]
+    assert (len(group["gpus"]) >= 2, group["switch"]["axis"]) == (True, "level")
+    assert compiled(tmp_path, "KALMAN_UPDATE_LEVEL_FULL_USES_PER_WEIGHT") == ""
