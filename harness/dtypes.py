@@ -1,5 +1,6 @@
 """The data types that a suite may name. Importing this does not import NumPy."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -88,6 +89,27 @@ _ALIASES = (
     | {f"{short}{bits}": f"float{bits}" for short in ("f", "fp") for bits in (16, 32, 64)}
     | {f"{short}{bits}": f"{long}{bits}" for short, long in (("i", "int"), ("u", "uint")) for bits in (8, 16, 32, 64)}
 )
+
+
+_SPELLINGS = {
+    "signed char": "int8",
+    "char": "int8",
+    "unsigned char": "uint8",
+    "short": "int16",
+    "unsigned short": "uint16",
+    "unsigned int": "uint32",
+    "uint": "uint32",
+    "long": "int64",
+    "long long": "int64",
+    "unsigned long": "uint64",
+    "unsigned long long": "uint64",
+}
+
+
+def declared(text: str) -> DType | None:
+    """Where only a type can stand, also as C++, NumPy, torch and Triton write it: `unsigned int`, `torch.half`."""
+    name = re.sub(r"^(?:torch\.|np\.|numpy\.|tl\.|std::|__nv_|nv_|__)", "", " ".join(text.lower().split()))
+    return find(name) or find(_SPELLINGS.get(name, name.removesuffix("_t")))
 
 
 def find(name: object) -> DType | None:

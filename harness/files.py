@@ -12,19 +12,28 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# Without a mark, the zeros round a first letter of ASCII tell the encoding.
+_ZEROS = {"-000": "utf-32-le", "000-": "utf-32-be", "-0": "utf-16-le", "0-": "utf-16-be"}
+
+
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
+
+
+codecs.register_error("harness-windows", _as_windows)
 
 
 def read_text(path: Path) -> str:
-    """The file's text with Unix line ends, whether it was saved as UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    """The file's text with Unix line ends, whether it was saved as UTF-8, UTF-16, UTF-32, Windows-1252 or a mixture."""
     data = path.read_bytes()
+    zeros = "".join("-" if byte else "0" for byte in data[:4])
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2] and data[:2] != b"\0\0":
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding or "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode(encoding or "cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    encoding = encoding or _ZEROS.get(zeros) or _ZEROS.get(zeros[:2])
+    text = data.decode(encoding, errors="replace") if encoding else data.decode(errors="harness-windows")
+    # CR CR LF is a Windows file that was converted once more.
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return text.lstrip("\ufeff").rstrip("\x1a\0")
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:

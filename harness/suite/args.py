@@ -1,10 +1,15 @@
 """Reading the `args` of a suite."""
 
+import glob
+import re
 from pathlib import Path
 
+from harness import dtypes
 from harness.errors import suggest
 from harness.suite.axes import read_name
 from harness.suite.document import Node
+from harness.suite.expr import Expr
+from harness.suite.functions import read_path
 from harness.suite.model import Arg, DataFile, Role, Tolerance, View
 
 ARG_KEYS = ("dtype", "shape", "role", "init", "file", "value", "view", "tolerance")
@@ -81,15 +86,31 @@ def _read_arg(node: Node, keys: dict[str, Node], folder: Path) -> Arg:
     return Arg(
         name=node.name,
         place=node.place,
-        dtype=keys["dtype"].expr(),
+        dtype=_read_dtype(keys["dtype"]),
         shape=tuple(item.expr() for item in keys["shape"].items()) if "shape" in keys else None,
         role=role,
         init=(keys["init"].text(), keys["init"].place) if "init" in keys else None,
         value=keys["value"].expr() if "value" in keys else None,
         view=view,
         tolerance=read_tolerance(keys.get("tolerance")),
-        file=DataFile(folder, keys["file"].text(), keys["file"].place) if "file" in keys else None,
+        file=_read_data_file(keys["file"], folder) if "file" in keys else None,
     )
+
+
+def _read_data_file(node: Node, folder: Path) -> DataFile:
+    parts = re.fullmatch(r"(.+?\.\w+) *: *(.+)", node.text())
+    name, key = parts.groups() if parts else (node.text(), None)
+    if "{" not in name:
+        return DataFile(folder, name, key, node.place, (read_path(node, folder, name),))
+    pattern = re.sub(r"\{[^{}]*\}", "*", glob.escape(name.replace("\\", "/")))
+    found = sorted((folder / each).resolve() for each in glob.glob(pattern, root_dir=folder))  # noqa: PTH207
+    return DataFile(folder, name, key, node.place, tuple(found))
+
+
+def _read_dtype(node: Node) -> Expr:
+    """A single word may be an axis, so it is resolved for each cell."""
+    dtype = None if node.text().isidentifier() else dtypes.declared(node.text())
+    return Expr(dtype.name, node.place) if dtype else node.expr()
 
 
 def _check_view(arg: Arg, args: dict[str, Arg]) -> None:

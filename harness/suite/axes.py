@@ -5,18 +5,18 @@ import itertools
 import keyword
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sized
 
 from harness.results import Axes, Value
 from harness.suite.document import Node
-from harness.suite.expr import FUNCTIONS, parse
+from harness.suite.expr import FUNCTIONS, TRUTH, parse
 
 MAX_CELLS = 1_000_000
 
 
 def read_name(node: Node) -> str:
     """The key of `node`, which expressions must be able to use."""
-    if not node.name.isidentifier() or keyword.iskeyword(node.name) or node.name == "gpu":
+    if not node.name.isidentifier() or keyword.iskeyword(node.name) or node.name in ("gpu", *TRUTH):
         raise node.error(f'"{node.name}" cannot be a name. Use letters, digits and _, and neither a keyword nor "gpu".')
     return node.name
 
@@ -31,6 +31,8 @@ def read_value(node: Node) -> Value:
             f'{node.name} is "{text}", which could be read in more than one way. '
             "Write a number as 1000 or 1_000, and several as a list: [1, 2]."
         )
+    if re.match("[\u2010-\u2015\u2018-\u201f\u2212]", text):
+        raise node.error(f"{node.name} is {text}, with a typographic quote or dash. Retype that as a plain one.")
     try:
         tree = parse(text)
     except SyntaxError:
@@ -53,16 +55,27 @@ def read_values(node: Node) -> list[Value]:
     return [read_value(item) for item in node.items()]
 
 
+def count_axes(node: Node | None, wider: Mapping[str, Sized] | None = None) -> int:
+    """At most how many combinations `read_axes` would make."""
+    extra = {name: len(values) for name, values in (wider or {}).items()}
+    if node is None:
+        return 1
+    return sum(
+        math.prod(len(axis.items()) + extra.get(name, 0) for name, axis in product.mapping().items())
+        for product in node.items()
+    )
+
+
 def read_axes(node: Node | None, wider: dict[str, list[Value]] | None = None) -> list[Axes]:
     """Every combination. `wider` adds values to the axes that it names."""
     if node is None:
         return [{}]
+    refuse_too_many(count_axes(node, wider), node)
     combinations: list[Axes] = []
     for product in node.items():
         axes = {read_name(axis): read_values(axis) for axis in product.mapping().values()}
         for name in axes.keys() & (wider or {}).keys():
             axes[name] = list(dict.fromkeys(axes[name] + (wider or {})[name]))
-        refuse_too_many(len(combinations) + math.prod(map(len, axes.values())), node)
         combinations += (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
     return distinct(combinations)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.errors import Place, shown, suggest
 from harness.results import Axes, title
-from harness.suite.axes import identity
+from harness.suite.axes import MAX_CELLS, identity
 from harness.suite.expr import Expr
 from harness.suite.model import Suite, Variant
 
@@ -41,6 +41,10 @@ class Cell:
 def expand(suite: Suite, *, sweep: bool = False) -> list[Cell]:
     """Every cell, case by case. `where` is not applied yet, because it may depend on the GPU."""
     check, bench = ({identity(case): case for case in cases} for cases in (suite.check, suite.bench))
+    if sweep and (count := len(check | bench) * sum(len(variant.swept) for variant in suite.variants)) > MAX_CELLS:
+        raise Place(shown(suite.path)).error(
+            f"--sweep makes {count} cells; the limit is {MAX_CELLS}. Use fewer values."
+        )
     return [
         Cell(suite.name, suite.path, variant, params, case, key in bench, key in check)
         for key, case in (check | bench).items()

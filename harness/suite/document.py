@@ -3,6 +3,7 @@
 Scalars stay as they were typed, so YAML's own guesses (`no` is false, `1e-5` is text) never apply.
 """
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,10 @@ from harness.suite.expr import Expr
 MAX_BYTES = 2**20
 MAX_NODES = 200_000
 MAX_DEPTH = 50
+# What word processors, chat programs and web pages leave in text, and nobody sees.
+_SPACES = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
+_INVISIBLE = re.compile("[\f\xad\u200b\u200e\u200f\u2060\ufeff]")
+_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 
 @dataclass(frozen=True)
@@ -69,9 +74,11 @@ class Node:
 def read_document(path: Path) -> Node:
     file = shown(path)
     try:
+        if path.exists() and not path.is_file():
+            raise Place(file).error("is not a file. Name a suite's .yaml file.")
         if (size := path.stat().st_size) > MAX_BYTES:
             raise Place(file).error(f"has {size} bytes; the limit for a suite is {MAX_BYTES}. Split it.")
-        text = read_text(path).replace("\xa0", " ")
+        text = _plain(read_text(path), file)
         roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if root.value != ""]
     except OSError as error:
         raise Place(file).error(f"cannot be read: {error.strerror}.") from None
@@ -82,13 +89,37 @@ def read_document(path: Path) -> Node:
         raise Place(file, line).error(
             f"not valid YAML: {error.problem}. {remedy} Quote a value that holds a colon, a brace or a leading *."
         ) from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise Place(file).error(f"not valid YAML: {str(error).splitlines()[0]}.") from None
+    except yaml.reader.ReaderError as error:
+        raise Place(file, text.count("\n", 0, error.position) + 1).error(
+            f"holds the control character U+{error.character:04X}. Remove it, or save the file as plain text."
+        ) from None
+    except RecursionError:
+        raise Place(file).error(f"is nested too deeply; the limit is {MAX_DEPTH} levels.") from None
     if not roots:
         raise Place(file).error("is empty. A suite needs a reference, cases, args and variants.")
     if len(roots) > 1:
         raise Place(file).error(f"holds {len(roots)} YAML documents. A suite file holds one.")
-    return _Converter(file).convert(roots[0], "the suite", roots[0], 0)
+    converter = _Converter(file, text)
+    converter.require_size(roots[0])
+    return converter.convert(roots[0], "the suite", roots[0], 0)
+
+
+def _plain(text: str, file: str) -> str:
+    """Tabs become spaces wherever their width cannot matter. What would take YAML seconds to read is refused here."""
+    if text.startswith(("{\\rtf", "PK\3\4")):
+        raise Place(file).error("is a word processor's document. Save it as plain text.")
+    lines = []
+    for line in _BREAKS.sub("\n", _SPACES.sub(" ", _INVISIBLE.sub("", text))).split("\n"):
+        body = line.lstrip(" \t")
+        indent = line[: len(line) - len(body)]
+        lines.append((indent if body and body[0] != "#" else " " * len(indent)) + body.replace("\t", " "))
+    code = [line for line in lines if not line.lstrip().startswith("#")]
+    if sum(line.count(",") + line.count(": ") + line.count("- ") for line in code) > MAX_NODES:
+        raise Place(file).error(f"holds more than {MAX_NODES} values, which is the limit. Split it.")
+    for number, line in enumerate(lines, 1):
+        if re.search(rf"(?:[\[{{] *){{{MAX_DEPTH}}}", line):
+            raise Place(file, number).error(f"is nested too deeply; the limit is {MAX_DEPTH} levels.")
+    return "\n".join(lines)
 
 
 def _unclosed(node: yaml.Node) -> bool:
@@ -106,15 +137,33 @@ def _is_empty(node: yaml.Node) -> bool:
 class _Converter:
     """Within brackets or braces YAML splits `cdiv(n, 32)` at its comma. The conversion joins the halves again."""
 
-    def __init__(self, file: str) -> None:
-        self.file = file
-        self.count = 0
+    def __init__(self, file: str, text: str) -> None:
+        self.file, self.text = file, text
+        self.sizes: dict[int, int] = {}
+
+    def require_size(self, node: yaml.Node, depth: int = 0) -> int:
+        """How many values it holds once aliases are expanded, found without expanding them."""
+        if id(node) not in self.sizes:
+            pairs = isinstance(node, yaml.MappingNode)
+            inner = () if isinstance(node, yaml.ScalarNode) else (item[1] if pairs else item for item in node.value)
+            self.sizes[id(node)] = 1 + sum(self.require_size(item, depth + 1) for item in inner if depth <= MAX_DEPTH)
+            if self.sizes[id(node)] > MAX_NODES or depth > MAX_DEPTH:
+                raise self._too_large(node)
+        return self.sizes[id(node)]
+
+    def _too_large(self, node: yaml.Node) -> Exception:
+        return Place(self.file, node.start_mark.line + 1).error(
+            f"aliases expand past {MAX_NODES} values or {MAX_DEPTH} levels. Use fewer of them."
+        )
 
     def convert(self, node: yaml.Node, name: str, at: yaml.Node, depth: int) -> Node:
         place = Place(self.file, at.start_mark.line + 1)
-        self.count += 1
-        if self.count > MAX_NODES or depth > MAX_DEPTH:
-            raise place.error(f"aliases expand past {MAX_NODES} values or {MAX_DEPTH} levels. Use fewer of them.")
+        if depth > MAX_DEPTH:
+            raise self._too_large(at)
+        if self.text.startswith("!", node.start_mark.index) and not self.text.startswith(
+            "!!str", node.start_mark.index
+        ):
+            raise place.error(f"{name} starts with !, which YAML takes for a tag. For a negation, write not.")
         if isinstance(node, yaml.MappingNode):
             return Node(place, name, self._mapping(node, name, depth + 1))
         if isinstance(node, yaml.SequenceNode):
@@ -145,8 +194,12 @@ class _Converter:
         for key, value in pairs:
             child = self.convert(value, key.value, key, depth)
             if key.tag.endswith(":merge"):
-                for source in reversed(child.items()):
-                    merged |= source.mapping()
+                sources = {
+                    field: item for source in reversed(child.items()) for field, item in source.mapping().items()
+                }
+                for field in sorted(sources.keys() & merged.keys()):
+                    raise child.error(f'two << keys both give "{field}". Write <<: [*first, *second]; the first wins.')
+                merged |= sources
             elif key.value in own:
                 first = own[key.value].place.line
                 raise child.error(f'"{key.value}" stands twice in {name}, first on line {first}. Remove or rename one.')

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from harness.errors import Place, suggest
 
 MAX_LENGTH = 2000
 MAX_BITS = 256
+MAX_ITEMS = 1000
 
 Lookup = Callable[[str], Any]
 
@@ -38,8 +40,24 @@ def _within(item: Any, items: Any) -> bool:
     return item in items if isinstance(items, str) else any(_equal(item, other) for other in items)
 
 
+def holds(value: Any) -> bool:
+    if isinstance(value, str) and value.lower() in SWITCHES:
+        raise ValueError(f'"{value}" is a word, and not a truth value. Give the axis the values true and false')
+    return bool(value)
+
+
+def _bounded(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Lists of lists could otherwise double with each `let`."""
+    every = list(items)
+    for item in every:
+        every += item if isinstance(item, tuple) else ()
+        if len(every) > MAX_ITEMS:
+            raise ValueError(f"it lists more than {MAX_ITEMS} values, which is the limit")
+    return items
+
+
 def _sizeof(name: Any) -> int:
-    if dtype := dtypes.find(name):
+    if dtype := dtypes.declared(str(name)):
         return dtype.size
     raise ValueError(f"sizeof needs a data type, not {name!r}")
 
@@ -58,7 +76,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.BitOr: operator.or_,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
-    ast.Not: operator.not_,
+    ast.Not: lambda value: not holds(value),
     ast.Eq: _equal,
     ast.NotEq: lambda left, right: not _equal(left, right),
     ast.Lt: operator.lt,
@@ -76,7 +94,18 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sizeof": _sizeof,
 }
 _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Tuple, ast.List, ast.Name)
-_TRUTH = {"true": True, "false": False, "TRUE": True, "FALSE": False}
+TRUTH = {"true": True, "false": False, "TRUE": True, "FALSE": False}
+SWITCHES = ("yes", "no", "on", "off")  # words here, though some readers of YAML take them for truth values
+# What Python would read, but not as it was meant.
+_SLIPS = {
+    r"(?<![\w.+-])00+(?![\w.])": "a comma separates values. Write a thousand as 1000 or 1_000.",
+    "#": "a comment cannot stand within an expression. Move it above the key.",
+}
+_FOREIGN = {
+    r"&&|\|\||!(?!=)|\?": "Write and, or, not, and a if c else b.",
+    r"\d[fF]\b|\d[uUlL]+\b": "Leave out the suffix of the number.",
+    r"[^\x00-\x7f]": "Retype its typographic quotes, dashes and signs as plain ones.",
+}
 
 
 @lru_cache(maxsize=4096)
@@ -94,6 +123,8 @@ def _objection(node: ast.AST) -> str | None:
     match node:
         case ast.Call(func=ast.Name(id=name), keywords=[]):
             return None if name in FUNCTIONS else f'unknown function "{name}". {suggest(name, FUNCTIONS)}'
+        case ast.Constant(value=int(number)) if number.bit_length() > MAX_BITS:
+            return f"a number is too large; the limit is 2**{MAX_BITS}."
         case ast.Attribute(value=ast.Name(id="gpu")) | ast.Constant(value=int() | float() | str()):
             return None
         case ast.BitXor():
@@ -113,12 +144,16 @@ class Expr:
     def __post_init__(self) -> None:
         if len(self.text) > MAX_LENGTH:
             raise self.place.error(f"an expression of {len(self.text)} characters; the limit is {MAX_LENGTH}. Use let.")
+        bare = re.sub(r"'[^']*'|\"[^\"]*\"", "", self.text)
         try:
             tree = parse(self.text)
         except SyntaxError as error:
-            raise self.place.error(
-                f'"{self.text}" is not an expression ({error.msg}). Write it as in Python: cdiv(n, 256), n == 4.'
-            ) from None
+            remedies = (remedy for pattern, remedy in _FOREIGN.items() if re.search(pattern, bare))
+            remedy = next(remedies, "Write it as in Python: cdiv(n, 256), n == 4.")
+            raise self.place.error(f'"{self.text}" is not an expression ({error.msg}). {remedy}') from None
+        for pattern, slip in _SLIPS.items():
+            if re.search(pattern, bare):
+                raise self.place.error(f'in "{self.text}": {slip}')
         for node in ast.walk(tree):
             if objection := _objection(node):
                 raise self.place.error(f'in "{self.text}": {objection}')
@@ -131,7 +166,10 @@ class Expr:
     def names(self) -> set[str]:
         nodes = list(ast.walk(self.tree))
         callees = {node.func for node in nodes if isinstance(node, ast.Call)}
-        return {node.id for node in nodes if isinstance(node, ast.Name) and node not in callees} - _TRUTH.keys()
+        return {node.id for node in nodes if isinstance(node, ast.Name) and node not in callees} - TRUTH.keys()
+
+    def is_true(self, lookup: Lookup) -> bool:
+        return not self.evaluate(lookup, ast.UnaryOp(ast.Not(), self.tree))
 
     def evaluate(self, lookup: Lookup, node: ast.expr | None = None) -> Any:
         """The value, or that of one `node` of it. `lookup` gives the value of a name, and of `gpu.<field>`."""
@@ -150,15 +188,15 @@ def _evaluate(node: ast.expr, lookup: Lookup) -> Any:
         case ast.Constant(value=value):
             return value
         case ast.Name(id=name):
-            return _TRUTH[name] if name in _TRUTH else lookup(name)
+            return TRUTH[name] if name in TRUTH else lookup(name)
         case ast.Attribute(attr=field):
             return lookup(f"gpu.{field}")
         case ast.Tuple(elts=items) | ast.List(elts=items):
-            return tuple(_evaluate(item, lookup) for item in items)
+            return _bounded(tuple(_evaluate(item, lookup) for item in items))
         case ast.Call(func=ast.Name(id=name), args=args):
             return FUNCTIONS[name](*(_evaluate(arg, lookup) for arg in args))
         case ast.IfExp(test=test, body=body, orelse=orelse):
-            return _evaluate(body if _evaluate(test, lookup) else orelse, lookup)
+            return _evaluate(body if holds(_evaluate(test, lookup)) else orelse, lookup)
         case ast.UnaryOp(op=unary, operand=operand):
             return _OPERATORS[type(unary)](_evaluate(operand, lookup))
         case ast.BinOp(left=left, op=binary, right=right):
@@ -166,7 +204,7 @@ def _evaluate(node: ast.expr, lookup: Lookup) -> Any:
         case ast.BoolOp(op=boolean, values=items):
             for item in items:
                 result = _evaluate(item, lookup)
-                if bool(result) == isinstance(boolean, ast.Or):
+                if holds(result) == isinstance(boolean, ast.Or):
                     break
             return result
         case ast.Compare(left=left, ops=comparisons, comparators=items):

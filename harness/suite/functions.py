@@ -2,6 +2,8 @@
 
 import ast
 import hashlib
+import os
+import unicodedata
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,14 +12,18 @@ from harness.files import read_text
 from harness.suite.document import Node
 from harness.suite.model import Function
 
+MAX_SOURCE_BYTES = 2**26
+
 
 def read_path(node: Node, folder: Path, text: str | None = None) -> Path:
     """An existing file or folder, named relative to the suite."""
     text = text or node.text()
     path = folder / text.replace("\\", "/")
     try:
-        if path.exists():
-            return path.resolve()
+        # macOS and Linux store an accent in different ways.
+        for form in (str(path), *(unicodedata.normalize(form, text.replace("\\", "/")) for form in ("NFC", "NFD"))):
+            if (folder / form).exists():
+                return (folder / form).resolve()
         siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
     except (OSError, ValueError):
         siblings = []
@@ -26,11 +32,25 @@ def read_path(node: Node, folder: Path, text: str | None = None) -> Path:
     raise node.error(f'{node.name} "{text}" does not exist (looked for {shown(path)}). {remedy}')
 
 
+def read_file(node: Node, folder: Path, text: str | None = None) -> Path:
+    """A file of code."""
+    path = read_path(node, folder, text)
+    if not path.is_file():
+        raise node.error(
+            f"{node.name} {shown(path)} is {'a folder' if path.is_dir() else 'not a file'}. Name the file."
+        )
+    if (size := path.stat().st_size) > MAX_SOURCE_BYTES:
+        raise node.error(f"{shown(path)} has {size} bytes; the limit is {MAX_SOURCE_BYTES}. Keep data in a .npy file.")
+    if not os.access(path, os.R_OK):
+        raise node.error(f"{shown(path)} cannot be read. Check its permissions.")
+    return path
+
+
 def read_function(node: Node, folder: Path) -> Function:
-    file, _, name = (part.strip() for part in node.text().rpartition(":"))
+    file, _, name = (part.strip() for part in node.text().replace("::", ":").rpartition(":"))
     if not file or not name.isidentifier():
         raise node.error(f'{node.name} is "{node.text()}". Write it as file.py:function.')
-    path = read_path(node, folder, file)
+    path = read_file(node, folder, file)
     try:
         module = _parse(read_text(path))
     except OSError as error:

@@ -3,15 +3,18 @@
 import math
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness import dtypes
-from harness.errors import shown, suggest
+from harness.errors import suggest
+from harness.files import read_text
 from harness.results import Axes, Outcome, Reason
 from harness.suite.args import read_args, read_tolerance
-from harness.suite.axes import distinct, read_axes, read_name, read_value, read_values, refuse_too_many
+from harness.suite.axes import count_axes, distinct, read_axes, read_name, read_value, read_values, refuse_too_many
 from harness.suite.document import Node, read_document
-from harness.suite.functions import read_function, read_path
+from harness.suite.expr import SWITCHES
+from harness.suite.functions import read_file, read_function, read_path
 from harness.suite.model import Ship, Suite, Variant
 from harness.suite.steps import read_step
 
@@ -28,22 +31,22 @@ VARIANT_KEYS = (
     *("params", "defines", "sweep", "where", "launch", "call"),
     *("expect", "precision", "accumulate", "group", "was", "gate"),
 )
-_FAULTS = [reason for reason in Reason if reason.outcome is Outcome.FAILED and reason is not Reason.UNNOTICED]
+_WINDOWS_FOLDER = re.compile(r"(?<!\S)-I ?\S*[^\s\\]")
+FAULTS = [reason for reason in Reason if reason.outcome is Outcome.FAILED and reason is not Reason.UNNOTICED]
 
 
 def load_suite(path: Path) -> Suite:
     keys = read_document(path).mapping(SUITE_KEYS, required=["cases", "variants"])
     cases = keys["cases"].mapping(("check", "bench"))
+    nodes = keys["variants"].mapping()
+    _refuse_too_many_cells(cases.values(), keys["variants"])
     check, bench = (read_axes(cases[kind]) if kind in cases else [] for kind in ("check", "bench"))
     if not check and not bench:
         raise keys["cases"].error("cases is empty. Add some, such as check: {n: [1, 1000]}.")
-    nodes = keys["variants"].mapping()
     if not nodes:
         raise keys["variants"].error("variants is empty. Add one, with a launch or a call.")
     case_axes = {name for case in check + bench for name in case}
     variants = {name: _read_variant(node, keys, path.absolute().parent, case_axes) for name, node in nodes.items()}
-    configurations = sum(len(variant.configurations) for variant in variants.values())
-    refuse_too_many(configurations * (len(check) + len(bench)), keys["variants"])
     return Suite(
         name=keys["name"].text() if "name" in keys else path.stem,
         path=path.absolute(),
@@ -53,6 +56,19 @@ def load_suite(path: Path) -> Suite:
         baselines=_read_baselines(keys.get("baseline"), variants),
         ship=tuple(_read_ship(node, variants) for node in _items(keys, "ship")),
     )
+
+
+def _refuse_too_many_cells(cases: Iterable[Node], variants: Node) -> None:
+    """By counting, before any is made. Those of --sweep are made at once too, but only `expand` gives them cases."""
+    plain = swept = 0
+    for node in variants.mapping().values():
+        own = node.value if isinstance(node.value, dict) else {}
+        wider = {name: axis.items() for name, axis in own["sweep"].mapping().items()} if "sweep" in own else {}
+        plain += count_axes(own.get("params")) * count_axes(own.get("defines"))
+        swept += count_axes(own.get("params"), wider) * count_axes(own.get("defines"), wider)
+    for node in cases:
+        refuse_too_many(count_axes(node), node)
+    refuse_too_many(max(swept, plain * sum(map(count_axes, cases))), variants)
 
 
 def _items(keys: dict[str, Node], key: str) -> list[Node]:
@@ -76,6 +92,9 @@ def _read_variant(node: Node, suite: dict[str, Node], folder: Path, case_axes: s
     configurations, swept, macros = _read_tuning(own, case_axes)
     for name in let.keys() & (case_axes | {axis for axes in configurations for axis in axes}):
         raise let[name].place.error(f'"{name}" is both an axis and a let. Rename one.')
+    source = read_file(keys["source"], folder) if "launch" in own else None
+    if source and "defines" in own:
+        _refuse_switches(own["defines"], swept, macros, source)
     reference = read_function(keys["reference"], folder)
     precision = dtypes.PRECISIONS[_precision(own["precision"])] if "precision" in own else None
     options, include = _read_options(keys, folder)
@@ -85,7 +104,7 @@ def _read_variant(node: Node, suite: dict[str, Node], folder: Path, case_axes: s
     return Variant(
         name=node.name,
         place=node.place,
-        source=_read_source(keys["source"], folder) if "launch" in own else None,
+        source=source,
         options=options,
         include=include,
         reference=reference,
@@ -99,7 +118,7 @@ def _read_variant(node: Node, suite: dict[str, Node], folder: Path, case_axes: s
         where=own["where"].expr() if "where" in own else None,
         steps=tuple(read_step(step, args) for step in _items(own, "launch")),
         call=read_function(own["call"], folder) if "call" in own else None,
-        expect=tuple(Reason(item.choice(_FAULTS)) for item in _items(own, "expect")),
+        expect=tuple(Reason(item.choice(FAULTS)) for item in _items(own, "expect")),
         precision=precision,
         accumulate=dtypes.PRECISIONS[_precision(own["accumulate"])] if "accumulate" in own else None,
         tolerance=read_tolerance(keys.get("tolerance")),
@@ -117,11 +136,11 @@ def _precision(node: Node) -> str:
     return dtype.name if dtype and dtype.name in dtypes.PRECISIONS else node.choice(dtypes.PRECISIONS)
 
 
-def _read_source(node: Node, folder: Path) -> Path:
-    path = read_path(node, folder)
-    if not path.is_file():
-        raise node.error(f"source {shown(path)} is a folder. Name the .cu file.")
-    return path
+def _refuse_switches(node: Node, configurations: Iterable[Axes], macros: Iterable[str], source: Path) -> None:
+    """`#if on` is false, as `#if off` is, unless the source gives those words a meaning."""
+    for word in sorted({str(axes.get(name)) for axes in configurations for name in macros} & set(SWITCHES)):
+        if not re.search(rf"\b{word}\b", re.sub(r"//.*", "", read_text(source))):
+            raise node.error(f'a macro would be the word "{word}", which #if takes for 0. Write true or false.')
 
 
 def _read_options(keys: dict[str, Node], folder: Path) -> tuple[tuple[str, ...], tuple[Path, ...]]:
@@ -130,7 +149,7 @@ def _read_options(keys: dict[str, Node], folder: Path) -> tuple[tuple[str, ...],
     options = []
     for item in _items(keys, "options"):
         try:
-            words = iter(shlex.split(item.text()))
+            words = iter(shlex.split(_WINDOWS_FOLDER.sub(lambda flag: flag[0].replace("\\", "/"), item.text())))
         except ValueError as error:
             raise item.error(f'cannot split the options "{item.text()}": {error}.') from None
         for word in words:
@@ -162,8 +181,6 @@ def _read_tuning(
         params, defines = read_axes(own.get("params"), extra), read_axes(own.get("defines"), extra)
         if not params or not defines:
             raise own["defines" if params else "params"].error("an empty list leaves the variant no cell. Remove it.")
-        if "params" in own:
-            refuse_too_many(len(params) * len(defines), own["params"])
         return tuple(distinct(first | second for first in params for second in defines))
 
     plain = product({})

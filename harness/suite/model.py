@@ -57,8 +57,10 @@ class View:
 @dataclass(frozen=True)
 class DataFile:
     folder: Path
-    text: str  # "data.npy" or "data.npz:key", perhaps with expressions in braces
+    name: str  # this and `key` may hold expressions in braces
+    key: str | None
     place: Place
+    candidates: tuple[Path, ...]  # the files that `name` may mean, for whoever takes the suite to another machine
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from harness.results import Cost
 from harness.suite.expr import Expr
 from harness.suite.model import Function, Launch, Members, Zero
 from harness.suite.scope import NeedsInputsError, Scope
-from harness.suite.values import Array, Packed, Scalar, resolve
+from harness.suite.values import MAX_BYTES, Array, Packed, Scalar, resolve
 
 Triple = tuple[int, int, int]
 
@@ -110,6 +110,10 @@ def make_plan(scope: Scope, extra: Iterable[str] = ()) -> Plan:
         cost = Cost(amounts.get("bytes"), amounts.get("flops"), wide)
     plan = Plan(arrays, steps, cost)
     _check_globals(plan)
+    if (nbytes := sum(buffer.nbytes for buffer in plan.buffers)) > MAX_BYTES:
+        raise scope.error(
+            variant.place, f"its arrays have {nbytes} bytes; the limit is {MAX_BYTES}. Make them smaller."
+        )
     if variant.call is None and not plan.outputs:
         raise variant.place.error(
             f'variant "{variant.name}" uses no output, so nothing could be checked. '

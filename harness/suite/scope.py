@@ -108,10 +108,11 @@ class Scope:
     def dtype(self, expr: Expr) -> dtypes.DType:
         known = expr.text in self or not expr.text.isidentifier()
         name = self.value(expr) if known else expr.text
-        if dtype := dtypes.find(name):
+        if dtype := dtypes.declared(str(name)):
             return dtype
         raise expr.place.error(f'"{name}" is not a data type. {suggest(str(name), dtypes.BY_NAME)}')
 
     def exists(self) -> bool:
         """Whether the variant's `where` admits the cell."""
-        return self.cell.variant.where is None or bool(self.value(self.cell.variant.where))
+        where = self.cell.variant.where
+        return where is None or where.is_true(lambda name: self.lookup(name, where.place))

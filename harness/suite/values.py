@@ -2,7 +2,6 @@
 
 import ast
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -127,9 +126,8 @@ def _shape(arg: Arg, scope: Scope) -> tuple[int, ...]:
 def _loaded(file: DataFile, name: str, shape: tuple[int, ...], scope: Scope) -> Loaded:
     from harness.suite import datafiles  # which imports NumPy
 
-    text = scope.filled(file.text, file.place)
-    parts = re.fullmatch(r"(.+?\.\w+) *: *(.+)", text)
-    path, key = read_path(Node(file.place, "file", parts[1] if parts else text), file.folder), parts and parts[2]
+    path = read_path(Node(file.place, "file", scope.filled(file.name, file.place)), file.folder)
+    key = file.key and scope.filled(file.key, file.place)
     try:
         found, digest = datafiles.describe(path, key, name, math.prod(shape))
     except datafiles.DataFileError as error:
@@ -179,7 +177,7 @@ def _init(arg: Arg, dtype: DType, scope: Scope) -> Init:
 
 
 def _parse_init(text: str, place: Place, scope: Scope) -> tuple[str, tuple[float, ...]]:
-    kind = text.partition("(")[0].strip()
+    kind = text.partition("(")[0].strip().lower()
     if kind not in _INITS:
         raise place.error(f'unknown init "{kind}". {suggest(kind, _INITS)}')
     try:
