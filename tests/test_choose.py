@@ -158,11 +158,12 @@ def test_groups_are_chosen_in_apart_and_one_without_timings_is_named(tmp_path):
         ("{variant: plain, params: {block: 64}}", 1, "40.0% slower than plain block=256 on Y"),
         ("{variant: plain, params: {block: 64}, where: gpu.cc == 80}", 0, "within 0.0% of the best"),
         ("{variant: plain, params: {block: 512}}", 3, "cannot be judged on X at n=10: not measured"),
+        ("{variant: plain, params: {block: 128}}", 3, "plain block=512 has no current timing on X"),
         ("", 2, "ships nothing"),
     ],
 )
 def test_check_fails_when_what_ships_is_not_near_the_best(tmp_path, ship, code, words):
-    suite = TUNED.replace("256]}", "256, 512]}") + f"ship: {ship}\n" * bool(ship)
+    suite = TUNED.replace("256]}", "256, 512]}" if code == 3 else "256]}") + f"ship: {ship}\n" * bool(ship)
     chosen(tmp_path, replace(X, device=replace(X.device, cc=80)), Y, suite=suite)
     finished = harness("choose", "suite.yaml", "--check", cwd=tmp_path)
     assert (finished.code, words in finished.output) == (code, True), finished.output

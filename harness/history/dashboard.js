@@ -18,6 +18,11 @@
     if (series.lines.show && data.filter((point) => point && point[1] !== null).length === 1) series.points.show = true;
   }
 
+  // Where a long category may wrap. asv has escaped it by now.
+  function allowBreaks(_, series, data) {
+    if (series.bars.show) data.forEach((point) => (point[0] = `${point[0]}`.replace(/[=_](?!<wbr>)/g, "$&<wbr>")));
+  }
+
   function restyle(plot, options) {
     Object.assign(options.grid, { borderWidth: 1, borderColor: "#c9ced6" });
     Object.assign(options.series.bars, { fill: 0.85, lineWidth: 0 });
@@ -36,7 +41,7 @@
   $.plot.plugins.push({
     init(plot) {
       plot.hooks.processOptions.push(restyle);
-      plot.hooks.processRawData.push(showLonePoint);
+      plot.hooks.processRawData.push(showLonePoint, allowBreaks);
       plot.hooks.processDatapoints.push(placeSideBySide);
     },
   });

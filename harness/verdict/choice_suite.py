@@ -10,12 +10,15 @@ from harness.errors import HarnessError
 from harness.history.latest import is_model
 from harness.history.outline import sorted_label
 from harness.report.units import counted
-from harness.results import DeviceInfo
+from harness.results import DeviceInfo, Outcome, Reason
 from harness.suite.cells import Cell
 from harness.suite.model import Ship, Suite
 from harness.suite.scope import NeedsInputsError, Scope
 from harness.verdict.choice import Advice, Chooser
 from harness.verdict.contest import Contest, Spot, beats
+
+_EXCLUDED = "excluded by where"
+_CANNOT_RUN = (_EXCLUDED, f"{Outcome.SKIPPED} ({Reason.UNSUPPORTED})")
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Choice:
         is_elsewhere = any(name in contest.cells.get(Spot(gpu, spot.case), {}) for gpu in contest.gpus)
         try:
             if not scope.exists():
-                return "excluded by where" if is_elsewhere else None
+                return _EXCLUDED if is_elsewhere else None
         except NeedsInputsError:
             return "not measured" if is_elsewhere else None
         return "not measured" if is_elsewhere or cell.params in cell.variant.configurations else None
@@ -97,6 +100,18 @@ class Choice:
             where = cases[0] or "its case" if len(cases) == 1 else counted(len(cases), "case")
             lines.append(f"On {gpu}, for {where}, {cause}: {', '.join(names)}.")
         return lines
+
+    @cached_property
+    def unknown(self) -> list[tuple[Spot, str]]:
+        """The cells of a plain run that might be the fastest, for all that the records say."""
+        wrong = {each.configuration for each in self.contest.failures}
+        return [
+            (spot, name)
+            for spot, scope in self._scopes
+            if scope.cell.params in scope.cell.variant.configurations
+            if (name := _configuration(scope.cell)) not in wrong
+            if (cause := self._absence(spot, scope)) and cause not in _CANNOT_RUN
+        ]
 
     @property
     def uncompared(self) -> int:
@@ -129,6 +144,8 @@ class Choice:
         for spot, scope in places:
             if name not in losses.get(spot, {}) and (cause := self._absence(spot, scope)):
                 return Check(3, f"{name} cannot be judged on {spot.gpu} at {spot.case or 'its case'}: {cause}.")
+        if lacking := next(((spot, rival) for spot, rival in self.unknown if spot in dict(places)), None):
+            return Check(3, f"{name} cannot be judged: {lacking[1]} has no current timing on {lacking[0].gpu}.")
         if not known or known[0][0] > within:
             return Check(3, f"{name} cannot be judged: its timings are missing, or too unsteady. Run the suite again.")
         return Check(0, f"{name} is within {known[0][0]:.1%} of the best; the limit is {100 * within:g}%.")

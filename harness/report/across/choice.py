@@ -39,7 +39,8 @@ def sentences(choice: Choice) -> list[str]:
     extent += f", but for {counted(choice.uncompared, 'case')} that could not be compared" * bool(choice.uncompared)
 
     def quality(loss: float) -> str:
-        return f"within {loss:.1%} of the best {extent}" if loss else f"the best {extent}"
+        best = "the best known" if choice.unknown else "the best"
+        return f"within {loss:.1%} of {best} {extent}" if loss else f"{best} {extent}"
 
     lines = ["No single configuration serves every case."]
     if single:

@@ -91,7 +91,7 @@ def name_of(contest: Contest) -> str:
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value]
+    known = [value for value in values if value and value > 0]
     return None if not known else known[0] if len(known) == 1 else statistics.geometric_mean(known)
 
 

@@ -56,7 +56,7 @@ class _Axis:
 
     def ticks(self, text: Callable[[float], str]) -> list[tuple[float, str]]:
         span = self.high - self.low
-        steps = (1, 1.5, 2, 3, 4, 6) if span < 0.9 else (1, 2, 5) if span < 2 else (1, 3) if span < 2.8 else (1,)
+        steps = (1, 1.5, 2, 3, 4, 6) if span < 0.9 else (1, 2, 5) if span < 2 else (1, 3) if span < 3.4 else (1,)
         powers = range(math.floor(self.low), math.ceil(self.high), math.ceil(span / 8))
         values = (step * 10.0**power for power in powers for step in steps)
         return [(self(value), text(value)) for value in values if self.low <= math.log10(value) <= self.high]
