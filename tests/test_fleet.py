@@ -105,6 +105,16 @@ def test_every_model_gets_every_cell_and_a_case_stays_on_one_gpu(lab, tmp_path):
     assert {f"# {H100}", f"# {A100}"} <= set((tmp_path / "out.md").read_text().splitlines())
 
 
+def test_two_commands_at_once_do_not_take_turns_at_each_case(lab, tmp_path):
+    reference = "import os\ndef twice(x):\n    print('process', os.getpid())\n    return 2 * x\n"
+    suite = SUITE.replace("[1, 100]", "[1, 2, 3, 4, 5]")
+    folders = [write_suite(tmp_path / name, suite, reference=reference).parent for name in ("first", "second")]
+    commands = [lab.begin(folder, "suite.yaml", "--gpus", "a100") for folder in folders]
+    for finished in map(outcome, folders, commands):
+        assert (finished.code, len(finished.cells)) == (0, 5)
+        assert len({line for line in finished.output.splitlines() if line.startswith("process")}) <= 2
+
+
 def test_a_model_with_no_worker_is_named_after_the_wait(lab, tmp_path):
     write_suite(tmp_path)
     flags = ("--gpus", "a100 mig,a10", "--wait", "0.5", "--junit", "out.xml", "--markdown", "out.md")

@@ -72,15 +72,15 @@ def campaign(job: Job, found: Belongings, request: Request, conclude: Callable[[
 def _key(job: Job, found: Belongings, files: dict[str, bytes] | None) -> str:
     """Without the files' folders, because a gate's base lies in a new one each time."""
     digests = []
-    for file in found.files:
+    for file in sorted(found.files):
         if files is None:
             with contextlib.suppress(OSError), file.open("rb") as stream:
                 digests.append((file.name, hashlib.file_digest(stream, "sha256").digest()))
         else:
             digests.append((file.name, hashlib.sha256(files[str(file)]).digest()))
-    shares = [list(map(str, share)) for share in job.shares()]
+    cells = [(str(cell), cell.bench, cell.check) for cell in job.cells]
     place = str(Path.cwd())
-    return hashlib.sha256(repr((release(), job.terms, shares, sorted(digests), place)).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr((release(), job.terms, cells, digests, place)).encode()).hexdigest()[:32]
 
 
 def _gaps(lanes: Sequence[Lane]) -> Iterator[str]:

@@ -40,7 +40,7 @@ class Dispatch:
 
     def __init__(self, client: Any, job: Job, request: Request, journal: Journal, progress: FleetProgress) -> None:
         self._client, self._job, self._request, self._journal, self._progress = client, job, request, journal, progress
-        self._key, self._codec, self._shares = job_key(client.id), Codec(job.cells), job.shares()
+        self._key, self._codec = job_key(client.id), Codec(job.cells)
         self._started, self._clock = datetime.now(UTC), time.monotonic()
         self._sent: dict[Any, _Sent] = {}
         self._slots: dict[str, Label] = {}  # by address
@@ -104,7 +104,8 @@ class Dispatch:
         for slot in self._slots.values():
             wanted = not self._request.models or any(is_model(slot.model, name) for name in self._request.models)
             if wanted and slot.model not in self.lanes:
-                self.lanes[slot.model] = self._resumed(Lane(slot.model, self._shares))
+                alike = sum(other.model == slot.model for other in self._slots.values())
+                self.lanes[slot.model] = self._resumed(Lane(slot.model, self._job.shares(alike)))
             if wanted and slot.release != release():
                 self._refuse(
                     slot,
@@ -115,7 +116,7 @@ class Dispatch:
                 self._warn(lane, f"The worker {slot.title} was lost. Nothing that it had not finished was kept.")
 
     def _resumed(self, lane: Lane) -> Lane:
-        lane.finished = self._journal.read(lane.model)
+        lane.finished = self._journal.read(lane.model, len(lane.shares))
         lane.answers = {number: self._codec.loads(each.data) for number, each in lane.finished.items()}
         lane.waiting.extend(number for number in range(len(lane.shares)) if number not in lane.finished)
         if lane.finished:
@@ -149,8 +150,7 @@ class Dispatch:
     def _feed(self, lane: Lane) -> None:
         """Dask would deal all the shares out at once, not knowing how long each takes. So they go as slots fall free.
 
-        Until near the end a second one waits at each slot. That keeps the slot for this command, and a later command,
-        which has a lower priority, waits its turn.
+        Until near the end a second one waits at each slot, so that no GPU idles while an answer travels.
         """
         theirs = {address: slot for address, slot in self._slots.items() if slot.model == lane.model}
         usable = frozenset(address for address, slot in theirs.items() if (slot.gpu, slot.release) not in lane.unfit)
@@ -177,8 +177,6 @@ class Dispatch:
                 key=f"harness-{secrets.token_hex(16)}",
                 resources={resource(lane.model): 1},
                 workers=among and list(among),
-                priority=-self._started.timestamp(),
-                fifo_timeout="0 ms",
             )
             future.add_done_callback(lambda _: self._news.set())
             self._sent[future] = _Sent(lane, number, among)
@@ -195,7 +193,7 @@ class Dispatch:
             slot, answer = None, Answer(Kind.LOST, message=repr(error))
         finally:
             future.release()
-        if slot:
+        if answer.kind is not Kind.BUSY and slot and not lane.waiting:
             self._progress.working(slot.gpu, "idle")
         if answer.kind is Kind.WRONG:
             raise HarnessError(answer.message)
@@ -203,7 +201,7 @@ class Dispatch:
             lane.finished[number] = Finished(slot, answer.data, self._started)
             lane.answers[number] = self._codec.loads(answer.data)
             if self._job.is_final(lane.answers[number]):
-                self._journal.write(number, lane.finished[number])
+                self._journal.write(number, len(lane.shares), lane.finished[number])
             return
         if answer.kind is Kind.UNFIT:
             self._refuse(slot, answer.message)

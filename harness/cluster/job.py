@@ -11,7 +11,7 @@ Share = tuple[Cell, ...]  # cells that are compared with each other, and so must
 
 
 class Job(Protocol):
-    """A dataclass, which is copied to the slots with the files that it names."""
+    """A dataclass, which is copied to the slots with the files that it names. Its module must not import Dask."""
 
     @property
     def cells(self) -> Sequence[Cell]: ...
@@ -20,8 +20,8 @@ class Job(Protocol):
     def terms(self) -> object:
         """Whatever shapes the answers, beyond the cells and the files. Its repr is the same in every process."""
 
-    def shares(self) -> list[Share]:
-        """In the order in which they should start."""
+    def shares(self, slots: int) -> list[Share]:
+        """For a model with so many slots, in the order in which they should start."""
 
     def narrowed(self, share: Share, answers: Iterable[Any]) -> Share:
         """Without the cells that the answers so far have made needless."""

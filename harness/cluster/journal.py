@@ -44,17 +44,18 @@ class Journal:
                     if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
                         path.rmdir() if path.is_dir() else path.unlink()
 
-    def read(self, model: str) -> dict[int, Finished]:
+    def read(self, model: str, count: int) -> dict[int, Finished]:
+        """`count` is the number of shares. Those of a job that was divided otherwise do not fit."""
         finished = {}
-        for path in (self._folder / safe_name(model)).glob("*.share") if self._folder else ():
+        for path in (self._folder / safe_name(model)).glob(f"*-of-{count}.share") if self._folder else ():
             with contextlib.suppress(Exception):  # pickle raises many kinds. A damaged share is done again
-                finished[int(path.stem)] = pickle.loads(path.read_bytes())
+                finished[int(path.name.partition("-")[0])] = pickle.loads(path.read_bytes())
         return finished
 
-    def write(self, number: int, finished: Finished) -> None:
+    def write(self, number: int, count: int, finished: Finished) -> None:
         if self._folder:
             with contextlib.suppress(OSError):
-                path = self._folder / safe_name(finished.slot.model) / f"{number}.share"
+                path = self._folder / safe_name(finished.slot.model) / f"{number}-of-{count}.share"
                 write_atomically(path, pickle.dumps(finished), durable=False)
 
     def forget(self, model: str) -> None:

@@ -1,111 +1,28 @@
-"""`harness run` on a fleet: a share is one case, and each model's shares add up to the Run that one GPU would give."""
+"""`harness run` on a fleet: each model's shares add up to the Run that one GPU would give."""
 
 import contextlib
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from harness import __version__
-from harness.check.findings import Checked
 from harness.cluster.belongings import belongings
 from harness.cluster.campaign import Harvest, campaign
-from harness.cluster.job import Share
 from harness.cluster.lane import Lane
 from harness.cluster.request import Request
-from harness.gpus import Gpu
+from harness.cluster.run_job import Findings, RunJob
 from harness.history.provenance import Provenance, provenance
-from harness.results import NO_ANSWER, CellError, CellResult, DeviceInfo, Reason, Run, TargetFit
-from harness.runner.batch import Batch
-from harness.runner.conclusions import concluded, shipped_cells
+from harness.results import CellError, CellResult, Reason, Run
+from harness.runner.conclusions import concluded
 from harness.runner.entries import make_entry
-from harness.runner.executor import Executor, described, failed
-from harness.runner.options import Listener, Options
+from harness.runner.executor import described, failed
+from harness.runner.options import Options
 from harness.runner.run import chosen_cells
 from harness.runner.weaknesses import weaknesses
-from harness.runner.workshop import functions_of, open_workshop
+from harness.runner.workshop import functions_of
 from harness.settings import Settings
 from harness.suite.cells import Cell
 from harness.suite.model import Suite
-
-
-@dataclass(frozen=True)
-class Findings:
-    """Of one share."""
-
-    device: DeviceInfo
-    gpu: Gpu
-    results: dict[Cell, CellResult]
-    checked: dict[Cell, Checked]
-    fits: dict[Cell, list[TargetFit]]
-    shipped: tuple[Cell, ...]
-    warnings: tuple[str, ...]
-    libraries: dict[str, str]
-    not_run: int
-    compiled: int
-    cached: int
-
-
-@dataclass(frozen=True)
-class RunJob:
-    suites: Sequence[Suite]
-    cells: Sequence[Cell]
-    options: Options
-    settings: Settings
-
-    @property
-    def terms(self) -> object:
-        return self.options, self.settings.targets, self.settings.emulate
-
-    def shares(self) -> list[Share]:
-        """Long ones go early, so that short ones fill the end. Before them, those that may catch a planted fault."""
-        cases = [tuple(cells) for _, cells in itertools.groupby(self.cells, lambda cell: (cell.path, cell.case))]
-        return sorted(
-            cases,
-            key=lambda case: (
-                not any(cell.variant.expect and cell.check for cell in case),
-                not case[0].bench,
-                -len(case),
-            ),
-        )
-
-    def narrowed(self, share: Share, answers: Iterable[Findings]) -> Share:
-        if share[0].check or not any(cell.variant.expect for cell in share):
-            return share
-        results = (item for findings in answers for item in findings.results.items())
-        caught = {id(cell.variant) for cell, result in results if cell.check and result.reason in cell.variant.expect}
-        return tuple(cell for cell in share if id(cell.variant) not in caught)
-
-    def is_final(self, answer: Findings) -> bool:
-        return not any(result.reason in NO_ANSWER for result in answer.results.values())
-
-    @contextlib.contextmanager
-    def open(self, device: str, listener: Listener) -> Iterator[Callable[[Share], Findings]]:
-        options = replace(self.options, device=device)
-        with open_workshop(options, self.settings, listener) as workshop:
-            workshop.preload(self.cells)
-            machine, pool = workshop.machine, workshop.pool
-
-            def perform(share: Share) -> Findings:
-                compiled, cached = pool.compiled, pool.cached
-                executor = Executor(machine, pool, workshop.supervisor, listener)
-                batch = Batch(share, replace(workshop, executor=executor), options)
-                fits = batch.run(listener)
-                return Findings(
-                    device=machine.info,
-                    gpu=machine.gpu,
-                    results=executor.results,
-                    checked=executor.checked,
-                    fits=fits,
-                    shipped=tuple(shipped_cells(self.suites, batch.entries, machine)),
-                    warnings=(*machine.warnings, *executor.warnings),
-                    libraries=executor.libraries,
-                    not_run=batch.not_run,
-                    compiled=pool.compiled - compiled,
-                    cached=pool.cached - cached,
-                )
-
-            yield perform
 
 
 def run_on_fleet(

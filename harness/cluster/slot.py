@@ -8,6 +8,7 @@ import os
 import secrets
 import socket
 import threading
+import time
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,7 @@ from harness.cluster.tenant import Answer, Kind, Tenant
 from harness.errors import HarnessError
 
 NAME = "harness"  # of the plugin, of a slot's entry in the scheduler's list, and of the topic of its progress
+_CLAIM_SECONDS = 1  # for which a slot waits for its job's next share, since a change of job costs a new worker
 _IDLE_SECONDS = 5  # after which a job is taken to be over, and the GPU is let go
 
 
@@ -59,6 +61,7 @@ class Slot(distributed.WorkerPlugin):  # type: ignore[misc]
         self._job: str | None = None
         self._tenant: Tenant | None = None
         self._idle: threading.Timer | None = None
+        self._answered = 0.0
         self._is_closing = False
 
     def setup(self, worker: Any) -> None:
@@ -84,6 +87,9 @@ class Slot(distributed.WorkerPlugin):  # type: ignore[misc]
             return task.state != "cancelled" and not self._is_closing
 
         with self._busy:
+            if self._tenant and self._job != job and time.monotonic() - self._answered < _CLAIM_SECONDS:
+                time.sleep(0.02)
+                return Answer(Kind.BUSY)
             if self._idle:
                 self._idle.cancel()
             if self._tenant is None or self._job != job:
@@ -97,6 +103,7 @@ class Slot(distributed.WorkerPlugin):  # type: ignore[misc]
             answer = self._tenant.ask(share, tell, is_wanted)
             if answer.kind is not Kind.DONE:
                 self._evict()
+            self._answered = time.monotonic()
             self._idle = threading.Timer(_IDLE_SECONDS, self._rest)
             self._idle.daemon = True
             self._idle.start()

@@ -7,6 +7,7 @@ process, it has a working directory and a GPU of its own, and can be stopped in 
 import contextlib
 import ctypes
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -23,7 +24,7 @@ from harness.cluster.parcel import unpack
 from harness.errors import HarnessError, NoAnswerError
 from harness.runner.options import Listener
 
-_BOOT = "import sys; sys.path[:] = sys.argv[4:]; from harness.cluster.tenant import main; main(*sys.argv[1:4])"
+_BOOT = "import sys; sys.path[:] = sys.argv[5:]; from harness.cluster.tenant import main; main(*sys.argv[1:5])"
 _PR_SET_PDEATHSIG = 1
 
 
@@ -31,6 +32,7 @@ class Kind(Enum):
     DONE = auto()
     WRONG = auto()  # a suite is wrong, and would be on any slot
     UNFIT = auto()  # this slot cannot do the job, but another may
+    BUSY = auto()  # with the job of another command
     LOST = auto()  # the share may be at fault, or the machine
 
 
@@ -44,9 +46,10 @@ class Answer:
 class Tenant:
     def __init__(self, card: Card, parcel: bytes) -> None:
         """It lives no longer than the thread that starts it."""
+        self._folder = Path(tempfile.mkdtemp(prefix="harness-job-")).resolve()  # whichever side lives deletes it
         ours, theirs = socket.socketpair()
         with theirs:
-            arguments = [str(theirs.fileno()), str(os.getpid()), card.device]
+            arguments = [str(theirs.fileno()), str(os.getpid()), card.device, str(self._folder)]
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOT, *arguments, *(str(Path(entry).absolute()) for entry in sys.path)],
                 env=os.environ | {"CUDA_VISIBLE_DEVICES": card.visible},
@@ -79,6 +82,7 @@ class Tenant:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 class _Relay(Listener):
@@ -116,13 +120,14 @@ def _stop(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def main(descriptor: str, parent: str, device: str) -> None:
+def main(descriptor: str, parent: str, device: str, folder: str) -> None:
     try:
         signal.signal(signal.SIGTERM, _stop)
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
         if int(parent) == os.getppid():
             os.set_inheritable(int(descriptor), False)
-            with tempfile.TemporaryDirectory(prefix="harness-job-", ignore_cleanup_errors=True) as folder:
-                _serve(Connection(int(descriptor)), device, Path(folder).resolve())
+            _serve(Connection(int(descriptor)), device, Path(folder))
     finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)  # NVRTC may still be at work, and would crash if the interpreter shut down round it
