@@ -32,6 +32,7 @@ class Reason(StrEnum):
     HARNESS_ERROR = "harness_error"
     IDENTICAL = "identical"  # the gate had no cause to check it
     REMOVED = "removed"  # only the gate's base has it
+    NOT_RUN = "not_run"  # the gate lists it, but it is not for this device
 
     @property
     def outcome(self) -> Outcome:
@@ -40,7 +41,7 @@ class Reason(StrEnum):
 
 # The cell should have been checked and was not, through no fault of its kernel.
 NO_ANSWER = (Reason.REFERENCE_ERROR, Reason.OUT_OF_MEMORY, Reason.HARNESS_ERROR)
-NOT_ASKED = (Reason.IDENTICAL, Reason.REMOVED)
+NOT_ASKED = (Reason.IDENTICAL, Reason.REMOVED, Reason.NOT_RUN)
 
 
 class Verdict(StrEnum):
@@ -182,10 +183,11 @@ class CellResult:
     @property
     def is_doubtful(self) -> bool:
         """Whether it may be slower by twice the threshold, for all that the gate could tell."""
-        if self.verdict is not Verdict.INCONCLUSIVE or self.accepted:
+        if self.verdict is not Verdict.INCONCLUSIVE or self.accepted or self.reason in (Reason.UNSUPPORTED, *NOT_ASKED):
             return False
         change = self.change or Change()
         return change.high is None or change.high >= 1 + 2 * (change.threshold or 0)
+
     gpu: str | None = None  # the UUID of the one that ran it, where several of a model shared the run
 
 

@@ -30,13 +30,13 @@ def read_percentage(text: str, place: Place) -> float:
     raise place.error(f'the threshold is "{text}". Write a percentage above zero, such as 2%.')
 
 
-def load_settings(start: Path) -> Settings:
-    """The settings that govern `start`. The search goes upwards, and ends at the top of a git repository."""
+def load_settings(start: Path, top: Path | None = None) -> Settings:
+    """The settings that govern `start`. The search goes upwards, and ends at `top` or the top of a git repository."""
     for folder in (start, *start.parents):
         for path in (folder / "harness.toml", folder / "pyproject.toml"):
             if path.is_file() and (values := _table(path)) is not None:
                 return _settings(path, values)
-        if (folder / ".git").exists():
+        if folder == top or (folder / ".git").exists():
             return Settings(folder, folder / "results")
     return Settings(start, start / "results")
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, shown
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,29 @@ class Provenance:
     dirty: bool = False
 
 
+class GitError(HarnessError):
+    pass
+
+
+def run_git(folder: Path, *arguments: str, given: str = "", index: Path | None = None) -> str:
+    """The command's output. `given` is its input, and `index` takes the place of the repository's own."""
+    command = ["git", "--no-optional-locks", "--literal-pathspecs", "-C", str(folder), *arguments]
+    environment = os.environ | ({"GIT_INDEX_FILE": str(index)} if index else {})
+    try:
+        done = subprocess.run(command, input=os.fsencode(given), env=environment, capture_output=True, check=False)
+    except OSError as error:
+        raise GitError(f"git cannot be run: {error.strerror}. Install it.") from None
+    if done.returncode:
+        raise GitError(f"git, in {shown(folder)}: {os.fsdecode(done.stderr).strip() or 'failed'}")
+    return os.fsdecode(done.stdout).rstrip("\n")
+
+
 def git(folder: Path, *arguments: str) -> str | None:
     """The command's output, or None if it fails or there is no git."""
-    command = ["git", "--no-optional-locks", "--literal-pathspecs", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(command, capture_output=True, check=False)
-    except OSError:
+        return run_git(folder, *arguments)
+    except GitError:
         return None
-    return os.fsdecode(done.stdout).rstrip("\n") if done.returncode == 0 else None
 
 
 def is_full_hash(text: str) -> bool:

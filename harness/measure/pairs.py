@@ -21,12 +21,8 @@ def measure_pairs(
     sampler = Sampler(timer, before_batch, pause)
     seconds, _ = sampler.warm_up([job for group in groups for job in group])
     series = {job: Series() for group in groups for job in group}
-    left = {
-        tuple(group): max(
-            FEWEST_ROUNDS, min(MOST_ROUNDS, int(_SECONDS / max(seconds[job] + job.overhead for job in group)))
-        )
-        for group in groups
-    }
+    longest = {tuple(group): max(seconds[job] + job.overhead for job in group) for group in groups}
+    left = {group: max(FEWEST_ROUNDS, min(MOST_ROUNDS, int(_SECONDS / each))) for group, each in longest.items()}
     while unfinished := [group for group, count in left.items() if count]:
         fitting = int(BATCH_SECONDS / sum(seconds[job] for group in unfinished for job in group))
         count = max(1, min(fitting, *(left[group] for group in unfinished)))

@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import re
+from collections.abc import Iterable
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -21,3 +22,9 @@ def size(count: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Iterable[str], separator: str = ", ", most: int = 6) -> str:
+    """Each once, and no more than a few."""
+    distinct = list(dict.fromkeys(items))
+    return separator.join(distinct[:most]) + f" and {len(distinct) - most} more" * (len(distinct) > most)

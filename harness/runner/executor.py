@@ -146,9 +146,15 @@ class Executor:
                 return CellError(error.reason, f"{error} {found}")
         return error
 
+    def timed(self, request: messages.Time) -> tuple[Timing | CellError, ...]:
+        timed: messages.Timed = self._supervisor.ask(request)
+        self.warnings += timed.warnings
+        self.libraries |= timed.libraries
+        return timed.results
+
     def time(self, tasks: dict[Cell, Task]) -> None:
         try:
-            timed: messages.Timed = self._supervisor.ask(messages.Time(tuple(tasks.values())))
+            timed = self.timed(messages.Time(tuple(tasks.values())))
         except CellError as error:
             for cell, task in tasks.items():
                 if len(tasks) > 1:  # any of them may be at fault, so each goes again alone
@@ -156,8 +162,6 @@ class Executor:
                 else:
                     self.results[cell] = failed(self.results[cell], CellError(error.reason, f"While timing: {error}"))
             return
-        self.warnings += timed.warnings
-        self.libraries |= timed.libraries
-        for cell, found in zip(tasks, timed.results, strict=True):
+        for cell, found in zip(tasks, timed, strict=True):
             result = self.results[cell]
             self.results[cell] = replace(result, time=found) if isinstance(found, Timing) else failed(result, found)

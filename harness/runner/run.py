@@ -1,20 +1,14 @@
 """`harness run`: from loaded suites to a Run."""
 
-import itertools
-import secrets
-import time
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
-from harness import __version__
 from harness.errors import HarnessError
 from harness.history.provenance import provenance
 from harness.results import Run, TargetFit
 from harness.runner.batch import Batch
 from harness.runner.conclusions import concluded, shipped_cells
 from harness.runner.options import Listener, Options
-from harness.runner.weaknesses import weaknesses
 from harness.runner.workshop import functions_of, open_workshop
 from harness.settings import Settings
 from harness.suite.cells import Cell, expand, select
@@ -23,7 +17,6 @@ from harness.suite.model import Suite
 
 def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, listener: Listener) -> Run:
     """After Ctrl-C it returns what had finished, marked as interrupted."""
-    started, clock = datetime.now(UTC), time.monotonic()
     cells, every = chosen_cells(suites, options)
     with open_workshop(options, settings, listener) as workshop:
         machine, pool, executor, on_gpu = workshop.machine, workshop.pool, workshop.executor, workshop.on_gpu
@@ -48,25 +41,8 @@ def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, li
     # The tree must have been this commit's from the first cell to the last.
     changed = on_gpu and provenance(files, pool.files, settings.results, options.commit, strict=False) != origin
     results = concluded(executor.results, fits, suites, shipped, [] if interrupted else cells, every)
-    warnings = (*machine.warnings, *executor.warnings, *weaknesses(executor.checked, all_cases=complete))
-    return Run(
-        id=f"{started:%Y%m%dT%H%M%S}-{secrets.token_hex(4)}",
-        version=__version__,
-        started=started.isoformat(timespec="milliseconds"),
-        seconds=round(time.monotonic() - clock, 3),
-        commit=origin.commit,
-        commit_date=origin.date,
-        dirty=origin.dirty or changed,
-        device=machine.info,
-        cells=tuple(results),
-        targets=tuple(itertools.chain.from_iterable(fits.values())),
-        warnings=tuple(dict.fromkeys(warnings)),
-        not_run=not_run,
-        compiled=pool.compiled,
-        cached=pool.cached,
-        interrupted=interrupted,
-        libraries=executor.libraries,
-    )
+    done = workshop.run(replace(origin, dirty=origin.dirty or changed), results, fits, all_cases=complete)
+    return replace(done, not_run=not_run, interrupted=interrupted)
 
 
 def chosen_cells(suites: Sequence[Suite], options: Options) -> tuple[list[Cell], list[Cell]]:

@@ -1,16 +1,24 @@
 """All that running cells takes on one device, opened together and closed together."""
 
 import contextlib
+import itertools
+import secrets
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
+from harness import __version__
+from harness.check.findings import Checked
 from harness.compiler.pool import Pool
+from harness.history.provenance import Provenance
+from harness.results import CellResult, Run, TargetFit
 from harness.runner.executor import Executor
 from harness.runner.machine import Machine, gpu_index, open_machine
 from harness.runner.options import Listener, Options
 from harness.runner.supervisor import Supervisor
+from harness.runner.weaknesses import weaknesses
 from harness.settings import Settings
 from harness.suite.cells import Cell
 from harness.suite.model import Function
@@ -28,20 +36,49 @@ class Workshop:
     supervisor: Supervisor
     machine: Machine
     executor: Executor
+    started: datetime
 
     @property
     def on_gpu(self) -> bool:
         return self.machine.info.kind == "cuda"
 
-    def preload(self, cells: Sequence[Cell], *, spares: int = 1, references: bool = True) -> None:
+    def preload(self, cells: Sequence[Cell], *, spares: int = 1) -> None:
         """Let the workers import what these cells need. Only a GPU's worker is dear enough to keep spares of."""
-        functions = functions_of(cells) if references else {cell.variant.inputs for cell in cells}
-        torch = any(each and "torch" in each.imports for each in functions) or any(cell.variant.call for cell in cells)
+        torch = any("torch" in each.imports for each in functions_of(cells)) or any(cell.variant.call for cell in cells)
         self.supervisor.preload(("cupy",) * self.on_gpu + ("torch",) * torch, spares=spares * self.on_gpu)
+
+    def run(
+        self,
+        origin: Provenance,
+        cells: Iterable[CellResult],
+        fits: Mapping[Cell, list[TargetFit]],
+        *,
+        all_cases: bool = False,
+        checked: Mapping[Cell, Checked] | None = None,
+    ) -> Run:
+        """What was done here, as a Run. It warns of weak checks among `checked`, which by default is all."""
+        weak = weaknesses(self.executor.checked if checked is None else checked, all_cases=all_cases)
+        return Run(
+            id=f"{self.started:%Y%m%dT%H%M%S}-{secrets.token_hex(4)}",
+            version=__version__,
+            started=self.started.isoformat(timespec="milliseconds"),
+            seconds=round((datetime.now(UTC) - self.started).total_seconds(), 3),
+            commit=origin.commit,
+            commit_date=origin.date,
+            dirty=origin.dirty,
+            device=self.machine.info,
+            cells=tuple(cells),
+            targets=tuple(itertools.chain.from_iterable(fits.values())),
+            warnings=tuple(dict.fromkeys((*self.machine.warnings, *self.executor.warnings, *weak))),
+            compiled=self.pool.compiled,
+            cached=self.pool.cached,
+            libraries=self.executor.libraries,
+        )
 
 
 @contextlib.contextmanager
 def open_workshop(options: Options, settings: Settings, listener: Listener) -> Iterator[Workshop]:
+    started = datetime.now(UTC)
     gpu_index(options.device)
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True)))
@@ -50,4 +87,4 @@ def open_workshop(options: Options, settings: Settings, listener: Listener) -> I
         machine = open_machine(options, settings, supervisor, pool, scratch)
         if machine.host:
             stack.callback(machine.host.stop)
-        yield Workshop(scratch, pool, supervisor, machine, Executor(machine, pool, supervisor, listener))
+        yield Workshop(scratch, pool, supervisor, machine, Executor(machine, pool, supervisor, listener), started)

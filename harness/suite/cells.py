@@ -57,9 +57,9 @@ class _AbsentAxisError(Exception):
     """The cell lacks an axis that other cells have."""
 
 
-def select(cells: Sequence[Cell], text: str) -> list[Cell]:
+def select(cells: Sequence[Cell], text: str, flag: str = "-k") -> list[Cell]:
     """The cells that `-k text` asks for."""
-    place = Place("-k")
+    place = Place(flag)
     if re.fullmatch(r"[\w./-]+", text) and not text.isidentifier():
         text = repr(text)  # a name such as "my-suite" or "saxpy/scalar", which is no expression
     expr = Expr(text, place)

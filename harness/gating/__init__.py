@@ -1,0 +1,1 @@
+"""Comparing the kernels of two commits: `gate`, `bisect` and `run --commits`."""

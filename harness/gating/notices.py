@@ -1,0 +1,110 @@
+"""The ways in which a head asks less of its kernels than the base did, in words for the reviewer."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from harness.errors import HarnessError
+from harness.gating.lineage import Line
+from harness.gating.pairing import Side
+from harness.gating.prints import Likeness
+from harness.report.tables import grouped
+from harness.report.units import counted, listed
+from harness.results import label
+from harness.suite.cells import Cell
+from harness.suite.model import Suite, Variant
+from harness.suite.scope import Scope
+from harness.suite.values import Array, resolve
+
+
+def removal_notices(removed: Sequence[Cell]) -> Iterator[str]:
+    for cells in grouped(removed, lambda cell: cell.suite):
+        variants = listed([f"{cell.variant.name} {label(cell.params)}".strip() for cell in cells])
+        cases = listed([label(cell.case) or "its one case" for cell in cells], "; ")
+        yield f"{cells[0].suite}: {counted(len(cells), 'cell')} removed: {variants}, at {cases}."
+
+
+def notices(
+    head: Side, base: Side, lines: Sequence[Line], twins: Mapping[Cell, Cell], likeness: Likeness
+) -> Iterator[str]:
+    if not (head.suite and base.suite):
+        return
+    name, found = head.suite.name, []
+    if name != base.suite.name:
+        yield f'{name}: compared with the base\'s suite "{base.suite.name}".'
+    if (ships := _ships(head.suite)) != _ships(base.suite):
+        yield f"{name}: it ships {ships}, and the base {_ships(base.suite)}."
+    elif lost := {label(cell.case) for cell in base.shipped} - {label(cell.case) for cell in head.shipped}:
+        if lost := lost & {label(cell.case) for cell in head.cells}:
+            yield f"{name}: it no longer ships anything at {listed(sorted(lost), '; ')}."
+    for line in (line for line in lines if line.head and line.base):
+        if line.is_guess:
+            new, old = (listed([variant.name for variant in side]) for side in (line.head, line.base))
+            yield f"{name}: {new} is taken to replace {old}. Say so with was:, and its history follows too."
+        found += [(text, ours.name) for ours in line.head for text in _eased(ours, line.base[0], likeness)]
+    planted = {variant.name for variant in base.suite.variants if not variant.expect}
+    found += [
+        ("is now a planted fault", each.name) for each in head.suite.variants if each.expect and each.name in planted
+    ]
+    for cell in (cell for cell in head.cells if cell in twins):
+        found += [(text, cell.variant.name) for text in _loosened(cell, twins[cell], likeness)]
+    for same in grouped(found, lambda item: item[0]):
+        yield f"{name}: {same[0][0]} ({listed([variant for _, variant in same])})."
+
+
+def _ships(suite: Suite) -> str:
+    names = (f"{each.variant} {label(each.params)}".strip() for each in suite.ship)
+    wheres = (f" where {each.where.text}" if each.where else "" for each in suite.ship)
+    return ", ".join(map(str.__add__, names, wheres)) or "nothing"
+
+
+def _eased(ours: Variant, theirs: Variant, likeness: Likeness) -> Iterator[str]:
+    head, base = likeness.head, likeness.base
+    if head.function(ours.reference) != base.function(theirs.reference):
+        yield "the reference changed"
+    if head.function(ours.inputs) != base.function(theirs.inputs):
+        yield "the inputs function changed"
+    for key, new, old in (
+        ("precision", ours.precision, theirs.precision),
+        ("accumulate", ours.accumulate, theirs.accumulate),
+    ):
+        if new != old and (new or key == "accumulate") and not (new and old and new.digits > old.digits):
+            yield f"the tolerance may be loosened: {key} is {new or 'not set'}, and was {old or 'not set'}"
+    if theirs.gate and not ours.gate:
+        yield "gate is now false, which takes effect after the merge"
+    new_limit, old_limit = ours.threshold or head.tree.threshold, theirs.threshold or base.tree.threshold
+    if new_limit > old_limit:
+        yield f"the threshold rose from {100 * old_limit:g}% to {100 * new_limit:g}%, which takes effect after the merge"
+    for name, arg in theirs.args.items():
+        if arg.role.is_output and name in ours.args and not ours.args[name].role.is_output:
+            yield f"{name} is no longer an output, and is not held against the reference"
+
+
+def _loosened(cell: Cell, twin: Cell, likeness: Likeness) -> Iterator[str]:
+    if twin.bench and not cell.bench:
+        yield f"{label(cell.case)} is no longer a bench case, and is not timed"
+    if twin.check and not cell.check:
+        yield f"{label(cell.case)} is no longer a check case, and runs on a GPU only"
+    if likeness.head.written(cell)[1] == likeness.base.written(twin)[1]:
+        return
+    for name in (
+        name for name, arg in cell.variant.args.items() if name in twin.variant.args and arg.shape is not None
+    ):
+        try:
+            new, old = (resolve(each.variant.args[name], Scope(each, likeness.gpus[0])) for each in (cell, twin))
+        except HarnessError:  # it needs what the inputs function supplies
+            if (cell.variant.tolerance or cell.variant.args[name].tolerance) and cell.variant.args[name].role.is_output:
+                yield f"the tolerance of {name} may have changed"
+            continue
+        assert isinstance(new, Array) and isinstance(old, Array)
+        if new.role.is_input and new.init != old.init:
+            yield f"the input {name} has other data"
+        if new.role.is_output and new.tolerance and new.tolerance != old.tolerance:
+            if old.tolerance is None or any(
+                now > before for now, before in zip(new.tolerance, old.tolerance, strict=True)
+            ):
+                yield f"the tolerance of {name} is loosened to {_tolerance(new)}, from {_tolerance(old)}"
+
+
+def _tolerance(array: Array) -> str:
+    if array.tolerance:
+        return "rtol {:g} and atol {:g}".format(*array.tolerance)
+    return "the derived bound" if array.dtype.is_float else "exact equality"
