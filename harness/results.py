@@ -134,6 +134,7 @@ class Change:
 
     note: str = ""
     against: str = ""  # the base's configuration, where that has another name
+    place: str = ""  # of the variant, in the head's suite
     threshold: float | None = None
     low: float | None = None
     high: float | None = None

@@ -61,7 +61,7 @@ def _worst_element(device: Device, comparison: Comparison, tally: Tally, marks: 
     def fetched(address: int, kind: dtypes.DType, indices: NDArray[np.intp]) -> NDArray[Any]:
         first, last = int(indices[0]), int(indices[-1])
         values = device.download(address + first * kind.size, (last + 1 - first) * kind.size).view(kind.numpy)
-        return values[indices - first]
+        return np.take(values, indices - first)
 
     best = (0.0, 0.0, 0)
     for start in range(0, marks.size, _CHUNK):

@@ -20,7 +20,7 @@ def overlaps(view: Array, views: Sequence[Array]) -> bool:
             return True
         span += stride * (length - 1)
     others = (other for other in views if other.name != view.name)
-    return any(np.may_share_memory(_ghost(view), _ghost(other), max_work=_MOST_WORK) for other in others)  # type: ignore[call-arg, unused-ignore]
+    return any(np.may_share_memory(_ghost(view), _ghost(other), max_work=_MOST_WORK) for other in others)  # type: ignore[arg-type, unused-ignore]
 
 
 def _ghost(view: Array) -> Any:

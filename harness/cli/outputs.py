@@ -1,10 +1,17 @@
 """The files that a command writes beside its terminal output."""
 
+import contextlib
 import os
+import secrets
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.errors import HarnessError
 from harness.files import write_atomically
+
+if TYPE_CHECKING:
+    from harness.verdict.combination import Combination
 
 
 def require_writable(flag: str, path: Path | None, *, folder: bool = False) -> None:
@@ -29,3 +36,30 @@ def write_output(path: Path, text: str) -> None:
             write_atomically(path, data)
     except OSError as error:
         raise HarnessError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def announce(
+    found: "Combination", exit_code: int, markdown: Path | None, others: Sequence[tuple[Path | None, Callable[[], str]]]
+) -> None:
+    """A gate's verdicts: in files, on the terminal and, under GitHub Actions, as a step summary and annotations."""
+    from harness.report.github import annotations
+    from harness.report.markdown import brief_markdown
+    from harness.report.terminal import make_console, show_brief
+    from harness.report.verdicts import brief
+
+    told, in_actions = brief(found, exit_code), os.environ.get("GITHUB_ACTIONS") == "true"
+    try:
+        for path, render in (*others, (markdown, lambda: brief_markdown(told))):
+            if path:
+                write_output(path, render())
+        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with contextlib.suppress(OSError), Path(summary).open("a", encoding="utf-8") as file:
+                file.write(brief_markdown(told))
+    finally:
+        token = secrets.token_hex(16)
+        if in_actions:  # so that no line of a user's message is taken for a workflow command
+            print(f"::stop-commands::{token}", flush=True)
+        show_brief(told, exit_code, make_console())
+        if in_actions:
+            workspace = Path(os.environ.get("GITHUB_WORKSPACE", ".")).absolute()
+            print(f"::{token}::", *annotations(found, workspace), sep="\n")

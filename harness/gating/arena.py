@@ -100,9 +100,10 @@ class Arena:
         cells = itertools.chain(*self._cases)
         self._entries = {cell: make_entry(self._runs_as.get(cell, cell), workshop.machine.gpu) for cell in cells}
         workshop.executor.compile_ahead(list(self._entries.values()))
-        spares = max(1, min(2 * FEWEST - 2, len(os.sched_getaffinity(0)) // 2)) if self._survey.contests else 0
+        timed = [cell for contest in self._survey.contests for cell in contest.head + contest.base]
+        spares = max(1, min(2 * FEWEST - 2, len(os.sched_getaffinity(0)) // 2)) if timed else 0
         if self._entries:
-            workshop.preload([entry.cell for entry in self._entries.values()], spares=spares)
+            workshop.preload([entry.cell for entry in self._entries.values()], spares=spares, only_to_time=timed)
         self._listener.started(workshop.machine.info, len(self._entries))
 
     def check(self) -> None:

@@ -1,6 +1,7 @@
 """The ways in which a head asks less of its kernels than the base did, in words for the reviewer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from harness.errors import HarnessError
 from harness.gating.lineage import Line
@@ -32,9 +33,8 @@ def notices(
         yield f'{name}: compared with the base\'s suite "{base.suite.name}".'
     if (ships := _ships(head.suite)) != _ships(base.suite):
         yield f"{name}: it ships {ships}, and the base {_ships(base.suite)}."
-    elif lost := {label(cell.case) for cell in base.shipped} - {label(cell.case) for cell in head.shipped}:
-        if lost := lost & {label(cell.case) for cell in head.cells}:
-            yield f"{name}: it no longer ships anything at {listed(sorted(lost), '; ')}."
+    elif lost := (_cases(base.shipped) - _cases(head.shipped)) & _cases(head.cells):
+        yield f"{name}: it no longer ships anything at {listed(sorted(lost), '; ')}."
     for line in (line for line in lines if line.head and line.base):
         if line.is_guess:
             new, old = (listed([variant.name for variant in side]) for side in (line.head, line.base))
@@ -48,6 +48,10 @@ def notices(
         found += [(text, cell.variant.name) for text in _loosened(cell, twins[cell], likeness)]
     for same in grouped(found, lambda item: item[0]):
         yield f"{name}: {same[0][0]} ({listed([variant for _, variant in same])})."
+
+
+def _cases(cells: Iterable[Cell]) -> set[str]:
+    return {label(cell.case) for cell in cells}
 
 
 def _ships(suite: Suite) -> str:
@@ -72,7 +76,7 @@ def _eased(ours: Variant, theirs: Variant, likeness: Likeness) -> Iterator[str]:
         yield "gate is now false, which takes effect after the merge"
     new_limit, old_limit = ours.threshold or head.tree.threshold, theirs.threshold or base.tree.threshold
     if new_limit > old_limit:
-        yield f"the threshold rose from {100 * old_limit:g}% to {100 * new_limit:g}%, which takes effect after the merge"
+        yield f"the threshold rose from {100 * old_limit:g}% to {100 * new_limit:g}%, to take effect after the merge"
     for name, arg in theirs.args.items():
         if arg.role.is_output and name in ours.args and not ours.args[name].role.is_output:
             yield f"{name} is no longer an output, and is not held against the reference"
@@ -97,11 +101,8 @@ def _loosened(cell: Cell, twin: Cell, likeness: Likeness) -> Iterator[str]:
         assert isinstance(new, Array) and isinstance(old, Array)
         if new.role.is_input and new.init != old.init:
             yield f"the input {name} has other data"
-        if new.role.is_output and new.tolerance and new.tolerance != old.tolerance:
-            if old.tolerance is None or any(
-                now > before for now, before in zip(new.tolerance, old.tolerance, strict=True)
-            ):
-                yield f"the tolerance of {name} is loosened to {_tolerance(new)}, from {_tolerance(old)}"
+        if new.role.is_output and new.tolerance and any(map(operator.gt, new.tolerance, old.tolerance or (0, 0))):
+            yield f"the tolerance of {name} is loosened to {_tolerance(new)}, from {_tolerance(old)}"
 
 
 def _tolerance(array: Array) -> str:

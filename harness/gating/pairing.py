@@ -81,7 +81,7 @@ def _shipping(head: Side, base: Side, lines: Sequence[Line], twins: dict[Cell, C
         for cell in (cell for cell in side.cells if cell in side.shipped):
             group = groups.get(cell.variant.group, cell.variant.group) if number else cell.variant.group
             cases[identity(cell.case)][group][number].append(cell)
-    contests = []
+    contests: list[Contest] = []
     for by_group in cases.values():
         sides = [each for each in by_group.values() if all(each)]
         odd = [each for each in by_group.values() if not all(each)]  # as when a less precise variant is now shipped

@@ -75,7 +75,7 @@ class Repository:
         log = run_git(
             self.root, "log", "--first-parent", "--reverse", "--no-show-signature", "--format=%H %cI %s", *span
         )
-        return [Commit(*f"{line} ".split(" ", 2)[:2], line.split(" ", 2)[-1]) for line in log.split("\n") if line]
+        return [Commit(*line.split(" ", 2)) for line in log.split("\n") if line]
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return git(self.root, "merge-base", "--is-ancestor", older, newer) is not None

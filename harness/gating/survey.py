@@ -118,7 +118,7 @@ def _borrows(cell: Cell, likeness: Likeness, told: list[str]) -> bool:
 
 
 def adopted(cell: Cell, like: Cell, likeness: Likeness) -> Cell:
-    """A cell of another commit, made to share the buffers of `like`, and its inputs and reference if those are alike."""
+    """A cell of another commit, made to share the buffers of `like`, and its inputs and reference if alike."""
     ours, theirs, head, base = like.variant, cell.variant, likeness.head, likeness.base
     shared = {
         key: getattr(ours, key)

@@ -102,7 +102,7 @@ class Verdicts:
         self, cell: Cell, result: CellResult, rival: Cell | None, verdict: Verdict, note: str = ""
     ) -> CellResult:
         used, share = self._usage(cell, self._likeness.head)
-        change = Change(note, occupancy=share)
+        change = Change(note, place=str(cell.variant.place), occupancy=share)
         if rival:
             base_used, base_share = self._usage(rival, self._likeness.base)
             former = self._arena.result(rival)

@@ -5,9 +5,13 @@ import re
 from harness.report import summary
 from harness.report.tables import Table, tables
 from harness.report.units import printable
+from harness.report.verdicts import Brief, brief
 from harness.results import Run
+from harness.verdict.combination import combine
 
 _LIMIT = 65_000  # GitHub takes 65,536 characters in a comment
+_LONGEST_PROBLEM = 3000
+_FIRST_FEW = 8
 
 
 def _escaped(text: str) -> str:
@@ -28,16 +32,46 @@ def _table(table: Table) -> str:
     return f"### {_escaped(table.title)}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def _problem(problem: summary.Problem) -> str:
+    return f"**{_escaped(problem.heading)}**\n\n{_fenced(problem.body[:_LONGEST_PROBLEM])}"
+
+
+def brief_markdown(found: Brief) -> str:
+    """The first few of each kind of bad news come before the tables, so that no kind can crowd out another."""
+    notices = [f"> **For the reviewer:** {_escaped(text)}" for text in found.notices]
+    problems = [_problem(problem) for problem in found.problems]
+    first = min(_FIRST_FEW, sum(problem.is_failure for problem in found.problems))
+    return _within_limit(
+        [
+            f"## {_escaped(found.headline)}",
+            "\n".join(f"- {_escaped(line)}" for line in found.lines),
+            *notices[:_FIRST_FEW],
+            *problems[:first],
+            *map(_table, found.tables[:1]),
+            *notices[_FIRST_FEW:],
+            *problems[first:],
+            *(f"Warning: {_escaped(warning)}" for warning in found.warnings),
+            *map(_table, found.tables[1:]),
+        ]
+    )
+
+
 def markdown(run: Run) -> str:
+    if run.base is not None:
+        return brief_markdown(brief(combine([run]), run.exit_code))
     sections = [
         f"## {_escaped(summary.tally(run))}\n\n{_escaped(summary.established(run))}",
-        *(f"**{_escaped(problem.heading)}**\n\n{_fenced(problem.body)}" for problem in summary.problems(run)),
+        *map(_problem, summary.problems(run)),
         *(f"Warning: {_escaped(warning)}" for warning in summary.warnings(run)),
         *map(_table, tables(run)),
     ]
+    return _within_limit(sections)
+
+
+def _within_limit(sections: list[str]) -> str:
     text = ""
     for number, section in enumerate(sections):
-        if len(text) + len(section) > _LIMIT:
+        if len(text.encode()) + len(section.encode()) > _LIMIT:
             return f"{text}{len(sections) - number} more sections are left out for length. The JSON has everything.\n"
         text += f"{section}\n\n"
     return text

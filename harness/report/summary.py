@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harness.report.tables import configuration, grouped
 from harness.report.units import counted
-from harness.results import Outcome, Reason, Run, label, title
+from harness.results import NOT_ASKED, Outcome, Reason, Run, label, title
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Problem:
 def problems(run: Run) -> list[Problem]:
     """Failures first. Cells of one configuration that fail for one reason are told once."""
     found = []
-    troubled = [cell for cell in run.cells if cell.reason]
+    troubled = [cell for cell in run.cells if cell.reason and cell.reason not in NOT_ASKED]
     for same in grouped(troubled, lambda cell: (cell.suite, configuration(cell), cell.reason)):
         cell, failure = same[0], same[0].outcome is Outcome.FAILED
         others = [label(other.case) for other in same[1:]]

@@ -2,7 +2,7 @@
 
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import rich.box
 import rich.table
@@ -13,10 +13,12 @@ from rich.text import Text
 from harness.report import summary
 from harness.report.tables import Table, tables
 from harness.report.units import printable
+from harness.report.verdicts import Brief
 from harness.results import DeviceInfo, Run
 from harness.runner.options import Listener
 
 _COLOURS = {"passed": "green", "caught": "green", "failed": "bold red", "skipped": "yellow", "unsupported": "yellow"}
+_COLOURS |= {"faster": "green", "slower": "bold red", "broken": "bold red", "inconclusive": "yellow"}
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -30,17 +32,37 @@ def say(console: Console, text: str, style: str = "") -> None:
     console.print(Text(encodable, style), soft_wrap=True)
 
 
-def show(run: Run, console: Console, closing: Sequence[str] = ()) -> None:
-    for table in tables(run):
+def _show_findings(
+    console: Console, all_tables: Iterable[Table], problems: Iterable[summary.Problem], warnings: Iterable[str]
+) -> None:
+    for table in all_tables:
         say(console, table.title, "bold")
         console.print(_laid_out(table, console))
         console.print()
-    for problem in summary.problems(run):
+    for problem in problems:
         say(console, problem.heading, "bold red" if problem.is_failure else "yellow")
         say(console, textwrap.indent(problem.body, "  ") + "\n")
-    for warning in summary.warnings(run):
+    for warning in warnings:
         say(console, f"Warning: {warning}", "yellow")
-    say(console, summary.tally(run), {0: "bold green", 1: "bold red"}.get(run.exit_code, "bold yellow"))
+
+
+def exit_style(exit_code: int) -> str:
+    return {0: "bold green", 1: "bold red"}.get(exit_code, "bold yellow")
+
+
+def show_brief(found: Brief, exit_code: int, console: Console) -> None:
+    """What matters most comes last, where the eye is when the output ends."""
+    _show_findings(console, found.tables, found.problems, found.warnings)
+    for notice in found.notices:
+        say(console, f"For the reviewer: {notice}", "bold yellow")
+    for line in found.lines:
+        say(console, line)
+    say(console, found.headline, exit_style(exit_code))
+
+
+def show(run: Run, console: Console, closing: Sequence[str] = ()) -> None:
+    _show_findings(console, tables(run), summary.problems(run), summary.warnings(run))
+    say(console, summary.tally(run), exit_style(run.exit_code))
     for line in (summary.established(run), *closing):
         say(console, line)
 

@@ -155,9 +155,9 @@ class Supervisor:
         opened: Opened | NoGpu = self._receive()
         return opened
 
-    def preload(self, modules: tuple[str, ...], spares: int) -> None:
+    def preload(self, modules: tuple[str, ...], spares: int, for_spares: tuple[str, ...] | None = None) -> None:
         """A spare has made its imports, which take seconds, but holds no GPU."""
-        self._modules, self._wanted_spares = modules, spares
+        self._modules, self._wanted_spares = modules if for_spares is None else for_spares, spares
         if self._worker:
             self._worker.send(Preload(modules))
         self._top_up()
@@ -212,7 +212,8 @@ class Supervisor:
             self._spares.pop(0).kill()
         self._worker = self._spares.pop(0) if self._spares else Worker()
         # Faults come in runs, as a faulty variant has several cells.
-        self._wanted_spares = min(_MOST_SPARES, len(os.sched_getaffinity(0)) // 2, self._wanted_spares * 2)
+        most = min(_MOST_SPARES, len(os.sched_getaffinity(0)) // 2)
+        self._wanted_spares = max(self._wanted_spares, min(most, self._wanted_spares * 2))
         self._top_up()
         if self._opening:
             self._worker.send(self._opening)

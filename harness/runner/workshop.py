@@ -42,10 +42,20 @@ class Workshop:
     def on_gpu(self) -> bool:
         return self.machine.info.kind == "cuda"
 
-    def preload(self, cells: Sequence[Cell], *, spares: int = 1) -> None:
-        """Let the workers import what these cells need. Only a GPU's worker is dear enough to keep spares of."""
-        torch = any("torch" in each.imports for each in functions_of(cells)) or any(cell.variant.call for cell in cells)
-        self.supervisor.preload(("cupy",) * self.on_gpu + ("torch",) * torch, spares=spares * self.on_gpu)
+    def preload(self, cells: Sequence[Cell], *, spares: int = 1, only_to_time: Sequence[Cell] = ()) -> None:
+        """Let the workers import what these cells need. Only a GPU's worker is dear enough to keep spares of.
+
+        Spares that are meant `only_to_time` some cells have no use for the references.
+        """
+
+        def modules(cells: Sequence[Cell], functions: Iterable[Function | None]) -> tuple[str, ...]:
+            torch = any(each and "torch" in each.imports for each in functions) or any(
+                cell.variant.call for cell in cells
+            )
+            return ("cupy", "harness.device.cuda.timer") * self.on_gpu + ("torch",) * torch
+
+        light = modules(only_to_time, (cell.variant.inputs for cell in only_to_time)) if only_to_time else None
+        self.supervisor.preload(modules(cells, functions_of(cells)), spares * self.on_gpu, light)
 
     def run(
         self,

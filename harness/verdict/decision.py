@@ -69,7 +69,7 @@ class _Inquiry:
         if len(self.confirming if self.allowance else self.screening) < FEWEST:
             return None
         low, high = interval(self.readings, _TAIL)
-        if high < self.limit:
+        if high < self.limit and ratio(self.readings) ** 2 < 1 / self.limit:
             return "it is not slower, and may be faster" if expired or len(self.readings) >= _MOST_IF_HARMLESS else None
         if len(self.confirming) >= _MOST_CONFIRMING or len(self.screening) >= _MOST_SCREENING + bool(self.allowance):
             if low > self.limit:

@@ -7,7 +7,7 @@ gives one reading, and intervals come from the scatter of the readings.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, variance
+from statistics import fmean
 
 from harness.measure.schedule import RESOLUTION
 
@@ -26,6 +26,12 @@ def interquartile_mean(samples: Sequence[float]) -> float:
     return fmean(sorted(samples)[cut : len(samples) - cut])
 
 
+def _variance(values: Sequence[float]) -> float:
+    """The standard library's works in fractions, and is a hundred times slower."""
+    mean = fmean(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
 def _winsorised(samples: Sequence[float]) -> list[float]:
     """Over their interquartile mean, with the outer quarters moved in to the quartiles."""
     ordered, cut, centre = sorted(samples), len(samples) // 4, interquartile_mean(samples)
@@ -36,7 +42,7 @@ def reading(head: Sequence[float], base: Sequence[float]) -> Reading:
     """The samples are in the order of their rounds. The error is Yuen's, for paired trimmed means."""
     count, kept = len(head), len(head) - 2 * (len(head) // 4)
     differences = [ours - theirs for ours, theirs in zip(_winsorised(head), _winsorised(base), strict=True)]
-    scatter = variance(differences) * (count - 1) / (kept * (kept - 1))
+    scatter = _variance(differences) * (count - 1) / (kept * (kept - 1))
     ticks = (RESOLUTION / interquartile_mean(base)) ** 2 / 6 / kept
     return Reading(math.log(interquartile_mean(head) / interquartile_mean(base)), math.sqrt(max(scatter, ticks)))
 
@@ -52,7 +58,7 @@ def interval(readings: Sequence[Reading], tail: float) -> tuple[float, float]:
     """
     from scipy.special import stdtrit
 
-    scatter = max(variance([each.value for each in readings]), fmean(each.error**2 for each in readings))
+    scatter = max(_variance([each.value for each in readings]), fmean(each.error**2 for each in readings))
     half = float(stdtrit(len(readings) - 1, 1 - tail)) * math.sqrt(scatter / len(readings))
     factor = math.exp(min(half, 50))
     return ratio(readings) / factor, ratio(readings) * factor

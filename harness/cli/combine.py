@@ -1,0 +1,41 @@
+"""`harness combine`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from harness.cli import flags
+from harness.cli.outputs import announce, require_writable
+from harness.errors import HarnessError, shown
+
+
+def combine(
+    files: Annotated[list[Path], Argument(metavar="RUN.json...", help="From harness gate --json, or folders of them.")],
+    gpus: Annotated[
+        str | None,
+        Option("--gpus", "--require", metavar="MODEL,...", help="Required models. Default: the setting gpus."),
+    ] = None,
+    json: flags.Json = None,
+    markdown: flags.Markdown = None,
+    junit: flags.Junit = None,
+) -> None:
+    """Make one merge decision from the gate runs of several GPUs."""
+    from harness.history.runfile import read_run
+    from harness.report.decision import decision_json
+    from harness.report.junit import junit_of_several
+    from harness.verdict import combination
+
+    required = flags.settings_here().required if gpus is None else [name.strip() for name in gpus.split(",") if name]
+    for flag, path in (("--json", json), ("--markdown", markdown), ("--junit", junit)):
+        require_writable(flag, path)
+    runs = []
+    for path in (path for name in files for path in (sorted(name.rglob("*.json")) if name.is_dir() else [name])):
+        runs.append(run := read_run(path))
+        if run.base is None:
+            raise HarnessError(f"{shown(path)} is from harness run, and has no verdicts. Give one from harness gate.")
+    found = combination.combine(runs, required)
+    others = [(json, lambda: decision_json(found)), (junit, lambda: junit_of_several(found.runs, found.objections))]
+    announce(found, found.exit_code, markdown, others)
+    raise typer.Exit(found.exit_code)

@@ -1,0 +1,58 @@
+"""`harness gate`."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from harness.cli import flags
+from harness.cli.outputs import announce, require_writable
+from harness.errors import HarnessError
+
+
+def gate(
+    base: Annotated[str, Option(metavar="REF", help="Compare with the merge base of this and HEAD.")],
+    suites: flags.Suites = None,
+    device: flags.OneDevice = "auto",
+    select: flags.Select = None,
+    accept: Annotated[str | None, Option(metavar="EXPR", help="Cells that may be slower, chosen as by -k.")] = None,
+    threshold: flags.Threshold = None,
+    budget: Annotated[float, Option(metavar="SECONDS", help="For further processes, for undecided cells.")] = 120,
+    time_identical: Annotated[bool, Option("--time-identical", help="Check and time identical cells too.")] = False,
+    sweep: flags.Sweep = False,
+    targets: flags.Targets = None,
+    timer: flags.Timer = flags.TimerName.CUPTI,
+    l2: flags.L2 = flags.L2State.COLD,
+    json: flags.Json = None,
+    markdown: flags.Markdown = None,
+    junit: flags.Junit = None,
+    results: flags.Results = None,
+    no_record: Annotated[bool, Option("--no-record", help="Has no effect: the gate never records.")] = False,
+    commit: flags.Commit = None,
+) -> None:
+    """Say whether the working tree's kernels are still right, and faster or slower than a commit's."""
+    from harness.suite.find import load_suites
+
+    settings, chosen, least = flags.settings_here(results), flags.target_gpus(targets), flags.fraction(threshold)
+    if not budget >= 0:
+        raise HarnessError(f"--budget is {budget:g}. Give a number of seconds, 0 or more.")
+    load_suites(suites or [])  # so that a bad suite is told of before the slow imports
+    for flag, path in (("--json", json), ("--markdown", markdown), ("--junit", junit)):
+        require_writable(flag, path)
+
+    from harness.gating.compare import Policy
+    from harness.gating.gate import gate_suites
+    from harness.history.runfile import dumps
+    from harness.measure.timer import TimerOptions
+    from harness.report.junit import junit as as_junit
+    from harness.report.terminal import ProgressDisplay
+    from harness.runner.options import Options
+    from harness.verdict.combination import combine
+
+    options = Options(device, select, sweep, commit=commit, targets=chosen, timer=TimerOptions(timer.value, l2.value))
+    policy = Policy(least, budget, accept or None, shortcut=not time_identical)
+    display = ProgressDisplay()
+    with display.progress:
+        done = gate_suites(suites or [], base, options, policy, settings, display)
+    announce(combine([done]), done.exit_code, markdown, [(json, lambda: dumps(done)), (junit, lambda: as_junit(done))])
+    raise typer.Exit(done.exit_code)

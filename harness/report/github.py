@@ -1,0 +1,50 @@
+"""A gate's findings as the workflow commands that GitHub Actions shows as annotations."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.report import verdicts
+from harness.report.units import printable
+from harness.results import CellResult, Outcome, Verdict, title
+from harness.verdict.combination import Combination
+
+_MOST = 10  # of each level. GitHub shows no more for a step
+
+
+def _escaped(text: str, also: str = "") -> str:
+    return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", printable(text))
+
+
+def _command(level: str, heading: str, message: str, workspace: Path, place: str = "") -> str:
+    """It points at the first place that the message names, if that is in the repository, or else at `place`."""
+    properties = {"title": heading}
+    for file, line in re.findall(r"([^\s:]+\.\w+):(\d+)", f"{message} {place}"):
+        if (path := Path(file).absolute()).is_relative_to(workspace) and len(file) < 250 and path.is_file():
+            properties |= {"file": str(path.relative_to(workspace)), "line": line}
+            break
+    listing = ",".join(f"{key}={_escaped(text, ':,')}" for key, text in properties.items())
+    return f"::{level} {listing}::{_escaped(message)}"
+
+
+def _level(cell: CellResult) -> str | None:
+    if cell.blocks:
+        return "error"
+    return "warning" if cell.is_doubtful or (cell.accepted and cell.verdict is Verdict.SLOWER) else None
+
+
+def annotations(combination: Combination, workspace: Path) -> Iterator[str]:
+    found: dict[str, dict[object, str]] = {"error": {}, "warning": {}}
+    for text in combination.objections:
+        found["error"][text] = _command("error", "No answer", text, workspace)
+    for text in dict.fromkeys(text for run in combination.runs.values() for text in run.notices):
+        found["warning"][text] = _command("warning", "For the reviewer", text, workspace)
+    for name, run in combination.runs.items():
+        for cell in run.cells:
+            if level := _level(cell):
+                heading = f"{title(cell.suite, cell.variant, cell.params, cell.case)} on {name}"
+                message = cell.message if cell.outcome is Outcome.FAILED else verdicts.sentence(cell)
+                command = _command(level, heading, message, workspace, cell.change.place if cell.change else "")
+                found[level].setdefault((name, cell.suite, cell.variant, cell.verdict), command)
+    for commands in found.values():
+        yield from list(commands.values())[:_MOST]

@@ -1,0 +1,175 @@
+"""The words and tables for the verdicts of a gate, on one device or on several."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from harness.report import summary, units
+from harness.report.tables import Table, configuration, grouped
+from harness.results import CellResult, Change, Run, Verdict, label, title
+from harness.verdict.combination import Combination
+
+_OPENINGS = {0: "The gate passes", 1: "The gate fails", 3: "The gate has no answer", 130: "Interrupted"}
+_ROWS = 50  # in a table, so that a comment that must be cut keeps the first of them
+
+
+@dataclass(frozen=True)
+class Brief:
+    """Its parts are in the order of showing."""
+
+    headline: str
+    lines: tuple[str, ...]
+    notices: tuple[str, ...]
+    problems: tuple[summary.Problem, ...]
+    tables: tuple[Table, ...]
+    warnings: tuple[str, ...]
+
+
+def _percent(ratio: float) -> str:
+    return f"{ratio - 1:+.1%}" if ratio < 2 else f"{ratio:.1f}x"
+
+
+def _verdict(cell: CellResult) -> str:
+    return f"{cell.verdict}{' (accepted)' * cell.accepted}"
+
+
+def _interval(change: Change) -> str:
+    return f"{_percent(change.low)} to {_percent(change.high)}" if change.low and change.high else ""
+
+
+def why(cell: CellResult) -> str:
+    """The note, and what has changed beside the time."""
+    change = cell.change or Change()
+    parts = [change.note, change.against and f"against {change.against}", cell.reason if cell.blocks else ""]
+    if (old := change.base_resources) and (new := cell.resources):
+        for name, shown in (("registers", str), ("spills", units.size), ("shared", units.size)):
+            before, after = getattr(old, name), getattr(new, name)
+            parts += [f"{name} {shown(before)} to {shown(after)}"] * (before != after)
+    if change.occupancy and change.base_occupancy and change.occupancy != change.base_occupancy:
+        parts.append(f"occupancy {change.base_occupancy:.0%} to {change.occupancy:.0%}")
+    if change.base_error and cell.error and f"{change.base_error.relative:.1e}" != f"{cell.error.relative:.1e}":
+        parts.append(f"error {change.base_error.relative:.1e} to {cell.error.relative:.1e}")
+    return "; ".join(filter(None, parts))
+
+
+def sentence(cell: CellResult) -> str:
+    """A cell's verdict with its evidence, for where there is no table."""
+    amount = f" by {_percent(cell.ratio)} ({_interval(cell.change or Change())})" if cell.ratio else ""
+    return f"{_verdict(cell)}{amount}{': ' * bool(why(cell))}{why(cell)}"
+
+
+def _urgency(cell: CellResult) -> tuple[bool, bool, int, float]:
+    ratio = cell.ratio or 1.0
+    return not cell.blocks, not cell.is_doubtful, (cell.verdict or Verdict.IDENTICAL).rank, -max(ratio, 1 / ratio)
+
+
+def _news(run: Run) -> str:
+    """The worst that there is to say, and that something is faster."""
+    verdicts = {cell.verdict for cell in run.cells}
+    if Verdict.BROKEN in verdicts or (run.exit_code == 1 and not any(cell.blocks for cell in run.cells)):
+        return "broken"
+    if Verdict.SLOWER in verdicts:
+        slower = "slower" if run.exit_code == 1 else "slower (accepted)"
+        return f"both faster and {slower}" if Verdict.FASTER in verdicts else slower
+    if run.exit_code:
+        return "inconclusive" if run.device.kind == "cuda" else "not timed"
+    for verdict in (Verdict.FASTER, Verdict.INCONCLUSIVE, Verdict.UNCHANGED):
+        if verdict in verdicts:
+            return "no clear change" if verdict is Verdict.INCONCLUSIVE else str(verdict)
+    return "identical" if verdicts == {Verdict.IDENTICAL} else "nothing to time"
+
+
+def _tally(name: str, run: Run) -> str:
+    counts = Counter(map(_verdict, sorted(run.cells, key=_urgency)))
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    commits = (
+        f"{(run.commit or 'the tree')[:8]}{' with uncommitted changes' * run.dirty} against {(run.base or '')[:8]}"
+    )
+    unknown = " No GPU was used, so no timing is established." * (run.device.kind != "cuda" and run.exit_code != 0)
+    return f"{name}: {tally}; {commits}, in {run.seconds:.1f} s.{unknown}"
+
+
+def _is_shown(cell: CellResult) -> bool:
+    """A small case that is still right is only counted."""
+    return cell.verdict is Verdict.BROKEN or (cell.bench and cell.verdict is not Verdict.IDENTICAL and not cell.expect)
+
+
+def _split(heading: str, header: tuple[str, ...], rows: list[tuple[str, ...]], text_columns: int) -> Iterator[Table]:
+    for start in range(0, len(rows), _ROWS):
+        yield Table(heading + ", continued" * bool(start), header, tuple(rows[start : start + _ROWS]), text_columns)
+
+
+def _named(cell: CellResult) -> tuple[str, str]:
+    return f"{cell.suite}/{configuration(cell)}", label(cell.case)
+
+
+def _details(name: str, run: Run) -> Iterator[Table]:
+    rows = []
+    for cell in sorted(filter(_is_shown, run.cells), key=_urgency):
+        change = cell.change or Change()
+        times = (units.seconds(each) if each else "" for each in (change.base_median, cell.time and cell.time.median))
+        numbers = (*times, _percent(cell.ratio) if cell.ratio else "", _interval(change))
+        rows.append((*_named(cell), _verdict(cell), why(cell), *numbers))
+    header = ("variant", "case", "verdict", "why", "base", "head", "change", "90% interval")
+    kept = len(header) if run.device.kind == "cuda" else 4
+    return _split(f"On {name}", header[:kept], [row[:kept] for row in rows], 4)
+
+
+def _side_by_side(runs: dict[str, Run]) -> Iterator[Table]:
+    every = sorted(
+        ((cell, name) for name, run in runs.items() for cell in run.cells), key=lambda pair: _urgency(pair[0])
+    )
+    rows = []
+    for same in grouped(every, lambda pair: _named(pair[0])):
+        if any(_is_shown(cell) for cell, _ in same):
+            texts = {name: f"{_verdict(cell)} {_percent(cell.ratio) if cell.ratio else ''}" for cell, name in same}
+            rows.append((*_named(same[0][0]), *(texts.get(name, "-").strip() for name in runs)))
+    return _split("Side by side", ("variant", "case", *runs), rows, 2 + len(runs))
+
+
+def _everywhere(runs: dict[str, Run], texts: Sequence[tuple[str, str]]) -> tuple[str, ...]:
+    """Each text once, and with the devices that it is of unless that is all of them."""
+    places = {
+        same[0][1]: list(dict.fromkeys(name for name, _ in same)) for same in grouped(texts, lambda pair: pair[1])
+    }
+    return tuple(text if len(names) == len(runs) else f"{', '.join(names)}: {text}" for text, names in places.items())
+
+
+def _acceptances(run: Run) -> Iterator[str]:
+    if accepted := [title(cell.suite, cell.variant, cell.params, cell.case) for cell in run.cells if cell.accepted]:
+        yield f"--accept lets {units.counted(len(accepted), 'cell')} be slower: {units.listed(accepted, '; ')}."
+
+
+def _warnings(run: Run) -> Iterator[str]:
+    yield from run.warnings
+    minor = [cell for cell in run.cells if cell.verdict is Verdict.INCONCLUSIVE and cell.ratio and not cell.is_doubtful]
+    if minor := [cell for cell in minor if not cell.accepted]:
+        yield f"{units.counted(len(minor), 'cell')} stayed inconclusive, but cannot be slower by twice the threshold."
+    causes = Counter(cause for cell in run.cells if cell.time for cause in cell.time.disturbances)
+    yield from (f"In {units.counted(count, 'comparison')}, {cause}." for cause, count in causes.items())
+
+
+def brief(combination: Combination, exit_code: int) -> Brief:
+    runs = combination.runs
+    on_gpus = {name: run for name, run in runs.items() if run.device.kind == "cuda"}
+    telling = {name: run for name, run in runs.items() if name in on_gpus or run.exit_code == 1 or not on_gpus}
+    news = grouped(telling, lambda name: _news(runs[name]))
+    headline = ", ".join(f"{_news(runs[names[0]])} on {' and '.join(names)}" for names in news) or "there is no run"
+    problems: dict[tuple[str, str], summary.Problem] = {}
+    for name, run in runs.items():
+        for each in summary.problems(run):
+            heading = f"{name}: {each.heading}" if len(runs) > 1 else each.heading
+            problems.setdefault((each.heading, each.body), replace(each, heading=heading))
+    worst_first = sorted(telling, key=lambda name: (runs[name].exit_code != 1, not runs[name].exit_code))
+    notices = [(name, text) for name, run in runs.items() for text in (*_acceptances(run), *run.notices)]
+    return Brief(
+        headline=f"{_OPENINGS[exit_code]}: {headline}.",
+        lines=(*combination.objections, *(_tally(name, run) for name, run in runs.items())),
+        notices=_everywhere(runs, notices),
+        problems=tuple(sorted(problems.values(), key=lambda problem: not problem.is_failure)),
+        tables=(
+            *(_side_by_side(telling) if len(telling) > 1 else ()),
+            *(table for name in worst_first for table in _details(name, runs[name])),
+        ),
+        warnings=_everywhere(runs, [(name, text) for name, run in runs.items() for text in _warnings(run)]),
+    )

@@ -1,0 +1,60 @@
+"""One merge decision from the gate runs of several devices."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.gpus import is_model
+from harness.results import Run
+
+
+@dataclass(frozen=True)
+class Combination:
+    runs: dict[str, Run]  # by a short name of the device
+    objections: tuple[str, ...] = ()  # to taking them for one whole answer
+
+    @property
+    def exit_code(self) -> int:
+        """A CPU run can fail a change. That it cannot time one does not matter if a GPU has."""
+        codes = [run.exit_code for run in self.runs.values()]
+        timing = [run.exit_code for run in self.runs.values() if run.device.kind == "cuda"]
+        if 1 in codes:
+            return 1
+        return 3 if self.objections or not codes or any(timing or codes) else 0
+
+
+def _names(runs: Sequence[Run]) -> list[str]:
+    """A word such as H100 if that tells them apart, and else the whole name."""
+    whole = [run.device.name.removeprefix("NVIDIA ") if run.device.kind == "cuda" else "CPU" for run in runs]
+    first = [next((word for word in name.split() if word[:1].isalpha() and not word.isalpha()), name) for name in whole]
+    names = [
+        short if first.count(short) == whole.count(name) else name for short, name in zip(first, whole, strict=True)
+    ]
+    return [name + f" ({names[: at + 1].count(name)})" * (names.count(name) > 1) for at, name in enumerate(names)]
+
+
+def _objections(runs: dict[str, Run], required: Sequence[str]) -> Iterator[str]:
+    present = [run.device.name for run in runs.values() if run.device.kind == "cuda"]
+    for model in required:
+        if not any(is_model(name, model) for name in present):
+            yield f"There is no run from {model}, which is required. See whether its runner started."
+    for what, field in (("commits", "commit"), ("bases", "base")):
+        commits = {name: getattr(run, field) for name, run in runs.items()}
+        if len(set(commits.values())) > 1:
+            each = ", ".join(f"{name} {(commit or 'unknown')[:8]}" for name, commit in commits.items())
+            yield f"The runs are of different {what}: {each}. Run them all again."
+    sources = defaultdict(set)
+    for cell in (cell for run in runs.values() for cell in run.cells if cell.source):
+        sources[cell.suite, cell.variant].add(cell.source)
+    dirty = [name for name, run in runs.items() if run.dirty]
+    if dirty and (len(dirty) < len(runs) or any(len(each) > 1 for each in sources.values())):
+        yield f"The runs saw different code, as {', '.join(dirty)} had uncommitted changes. Commit, and run them again."
+    yield from (f"The run on {name} was interrupted." for name, run in runs.items() if run.interrupted)
+
+
+def combine(runs: Sequence[Run], required: Sequence[str] = ()) -> Combination:
+    ordered = sorted(
+        {run.id: run for run in runs}.values(), key=lambda run: (run.device.kind != "cuda", run.device.name)
+    )
+    named = dict(zip(_names(ordered), ordered, strict=True))
+    return Combination(named, tuple(_objections(named, required)))

@@ -1,0 +1,95 @@
+"""A repository with many small suites, each changed in one way, and a CPU that poses as a GPU."""
+
+import random
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+from support import commit
+
+from harness.measure.statistics import summarise
+from harness.runner import workshop
+from harness.runner.executor import Executor
+from harness.suite.scope import Scope
+
+KERNEL = """\
+#include "factor.cuh"
+extern "C" __global__ void twice(int n, int work, const float* x, float* y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = FACTOR * x[i];
+}
+"""
+SUITE = """\
+source: kernel.cu
+reference: reference.py:twice
+cases:
+  check: {n: 70}
+  bench: {n: 128}
+args:
+  n: int32
+  x: {dtype: float32, shape: n}
+  y: {dtype: float32, shape: n, role: out}
+variants:
+  plain:
+    params: {block: 64}
+    let: {work: 100}
+    launch: &launch {kernel: twice, grid: "cdiv(n, block)", block: block, args: [n, work, x, y]}
+"""
+FILES = {
+    "kernel.cu": KERNEL,
+    "factor.cuh": "#define FACTOR 2\n",
+    "reference.py": "def twice(x):\n    return 2 * x\n",
+    "suite.yaml": SUITE,
+}
+
+
+def write(folder, edits=(), name=None):
+    """An edit is a file, a text in it and what takes its place. With no text it is added at the end."""
+    files = dict(FILES)
+    for file, old, new in edits:
+        assert old in files.get(file, ""), (file, old)
+        files[file] = files[file].replace(old, new) if old else files.get(file, "") + new
+    files["suite.yaml"] = f"name: {name}\n" * bool(name) + files["suite.yaml"]
+    folder.mkdir(parents=True, exist_ok=True)
+    for file, text in files.items():
+        (folder / file).write_text(text)
+    return folder / "suite.yaml"
+
+
+def repository(root, scenarios):
+    """Commits each scenario's first edits, and leaves those with its second ones in the working tree."""
+    for name, (before, _) in scenarios.items():
+        write(root / name, before, name)
+    commit(root)
+    return [write(root / name, [*before, *after], name) for name, (before, after) in scenarios.items()]
+
+
+def part(run, suite):
+    cells = tuple(cell for cell in run.cells if cell.suite == suite)
+    notices = tuple(text for text in run.notices if text.startswith(f"{suite}:") or f"{suite}/" in text)
+    return replace(run, cells=cells, notices=notices, targets=tuple(fit for fit in run.targets if fit.suite == suite))
+
+
+@contextmanager
+def posing_as_gpu():
+    """Kernels run on the CPU device. A cell takes as many microseconds as its `work`, give or take 0.2%."""
+    real, chance, requests = workshop.open_machine, random.Random(0), []
+
+    def open_machine(*arguments):
+        machine = real(*arguments)
+        return replace(machine, info=replace(machine.info, kind="cuda", name="Simulated GPU"), targets=())
+
+    def timed(executor, request):
+        requests.append(request)
+        scopes = (Scope(task.cell, executor._machine.gpu) for task in request.tasks)
+        times = (1e-6 * scope.lookup("work", scope.cell.variant.place) for scope in scopes)
+        return tuple(
+            summarise([each * chance.gauss(1, 0.002) for _ in range(30)], "test", "cold", []) for each in times
+        )
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(workshop, "open_machine", open_machine)
+        patch.setattr(Executor, "timed", timed)
+        patch.setattr(workshop.Workshop, "preload", lambda *_, **__: None)
+        patch.setattr(workshop.Supervisor, "retire", lambda _: None)
+        yield requests

@@ -1,0 +1,91 @@
+"""`harness combine`, and the Markdown of gates. The runs are made up, and name no real measurement."""
+
+import json
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+from support import harness
+
+from harness.history.runfile import dumps
+from harness.report.markdown import brief_markdown
+from harness.report.verdicts import brief
+from harness.results import CellResult, Change, DeviceInfo, Outcome, Reason, Run, Verdict
+from harness.verdict.combination import combine
+
+H100, H200 = "NVIDIA H100 80GB HBM3", "NVIDIA H200"
+
+
+def cell(verdict, ratio=None, variant="v", **fields):
+    change = Change(threshold=0.02, low=ratio and ratio - 0.01, high=ratio and ratio + 0.01)
+    result = CellResult("s", variant, {}, {"n": 1}, Outcome.PASSED, bench=True, verdict=Verdict(verdict), ratio=ratio)
+    return replace(result, change=change, **fields)
+
+
+def run(name, *cells, **fields):
+    device = DeviceInfo("cpu" if name == "CPU" else "cuda", name)
+    return replace(
+        Run(name, "0", "2026-01-01T00:00:00Z", 1, "a" * 40, None, False, device, cells, base="b" * 40), **fields
+    )
+
+
+FAST, SLOW, SAME = cell("faster", 0.8), cell("slower", 1.1), cell("unchanged", 1.0)
+BROKEN = cell("broken", outcome=Outcome.FAILED, reason=Reason.MISMATCH, message="y differs")
+
+
+@pytest.mark.parametrize(
+    ("runs", "required", "code", "words"),
+    [
+        ([run(H100, FAST), run(H200, SLOW)], [], 1, "The gate fails: faster on H100, slower on H200."),
+        ([run(H100, FAST), run(H200, FAST)], ["h100", "H200"], 0, "The gate passes: faster on H100 and H200."),
+        ([run(H100, FAST)], ["h100", "h200"], 3, "There is no run from h200"),
+        ([run("NVIDIA A100", FAST)], ["a10"], 3, "There is no run from a10"),
+        ([run(H100, SLOW)], ["h200"], 1, "There is no run from h200"),
+        ([run(H100, FAST), run(H200, FAST, commit="c" * 40)], [], 3, "different commits: H100 aaaaaaaa, H200 cccccccc"),
+        ([run(H100, FAST), run(H200, FAST, base="c" * 40)], [], 3, "different bases"),
+        ([run(H100, FAST), run(H200, FAST, dirty=True)], [], 3, "H200 had uncommitted changes"),
+        ([run(H100, FAST), run(H200, FAST, interrupted=True)], [], 3, "H200 was interrupted"),
+        ([run(H100, replace(SLOW, accepted=True))], [], 0, "--accept lets 1 cell be slower"),
+        ([run(H100, cell("inconclusive", 1.02))], [], 0, "cannot be slower by twice the threshold"),
+        ([run(H100, cell("inconclusive", 1.035))], [], 3, "inconclusive on H100"),
+        ([run(H100, cell("inconclusive"))], [], 3, "inconclusive on H100"),
+        ([run("CPU", cell("inconclusive")), run(H100, SAME)], [], 0, "The gate passes: unchanged on H100."),
+        ([run("CPU", cell("inconclusive"))], [], 3, "not timed on CPU"),
+        ([run("CPU", BROKEN), run(H100, SAME)], [], 1, "unchanged on H100, broken on CPU"),
+        ([run(H100, SAME), run("NVIDIA H100 PCIe", SLOW)], [], 1, "slower on H100 PCIe"),
+        ([run(H100, SAME), run(H100, SLOW, id="other")], [], 1, "unchanged on H100 (1), slower on H100 (2)"),
+        ([], [], 3, "there is no run"),
+    ],
+)
+def test_the_decision(runs, required, code, words):
+    found = combine(runs, required)
+    assert found.exit_code == code
+    assert words in brief_markdown(brief(found, code))
+
+
+def test_a_long_comment_is_cut_and_keeps_the_worst():
+    cells = [cell("faster", 0.5, f"λ{number}") for number in range(5000)] + [cell("slower", 1.5, "culprit"), BROKEN]
+    found = combine([run(name, *cells, notices=tuple(f"{'x' * 300} {n}" for n in range(500))) for name in (H100, H200)])
+    text = brief_markdown(brief(found, 1))
+    assert len(text.encode()) < 65_536
+    assert text.index("y differs") < text.index("s/culprit") < text.index("s/λ")
+    assert "left out for length" in text
+
+
+def test_the_command(tmp_path):
+    name = "<img src=x> | @everyone"
+    (tmp_path / "harness.toml").write_text('gpus = ["h100", "h200"]\n')
+    for number, each in enumerate([run(H100, replace(FAST, variant=name)), run(H200, replace(SLOW, variant=name))]):
+        (tmp_path / "runs" / str(number)).mkdir(parents=True)
+        (tmp_path / "runs" / str(number) / "gate.json").write_text(dumps(each))
+    done = harness("combine", "runs", "--json", "a.json", "--markdown", "a.md", "--junit", "a.xml", cwd=tmp_path)
+    assert done.code == json.loads((tmp_path / "a.json").read_text())["exit_code"] == 1
+    text = (tmp_path / "a.md").read_text()
+    assert "| n=1 | faster -20.0% | slower +10.0% |" in text
+    assert "<img" not in text and "@everyone" not in text
+    (failed,) = ElementTree.parse(tmp_path / "a.xml").findall(".//testcase[failure]")
+    assert (failed.get("classname"), failed.get("name")) == ("H200/s", f"{name} n=1")
+    assert harness("combine", "runs/0/gate.json", cwd=tmp_path).code == 3
+    (tmp_path / "plain.json").write_text(dumps(run(H100, SAME, base=None)))
+    refused = harness("combine", "plain.json", cwd=tmp_path)
+    assert (refused.code, "has no verdicts" in refused.output) == (2, True)
