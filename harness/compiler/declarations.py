@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 _OPAQUE = re.compile(
@@ -13,6 +13,7 @@ _TOKEN = re.compile(r"\w+|::|->|\S")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ATTRIBUTES = {"alignas", "decltype", "__align__", "__attribute__", "__declspec", "__launch_bounds__", "_Pragma"}
 _AFTER_PARAMETERS = {";", "{", ":", "=", "&", "->", "const", "noexcept", "override", "final", "throw", "try"}
+_OPENERS = {"inline", "namespace", "extern"}
 _TAGS = {"struct", "class", "union", "enum"}
 
 
@@ -32,6 +33,7 @@ class Declaration:
     head_start: int
     names: frozenset[str]  # what it declares, and perhaps more
     members: tuple["Declaration", ...] = ()
+    namespaces: tuple[str, ...] = ()
 
 
 class UnbalancedError(Exception):
@@ -146,7 +148,9 @@ class _Reader:
             elif tokens[at : at + 2] == ["extern", "0"]:
                 opening = at + 2
             if tokens[opening] == "{":
-                yield from self.scope(opening + 1, self._closer[opening])
+                names = tuple(name for name in tokens[at:opening] if name.isidentifier() and name not in _OPENERS)
+                for item in self.scope(opening + 1, self._closer[opening]):
+                    yield replace(item, namespaces=names + item.namespaces)
                 at = self._after(opening)
             elif tokens[at] in (";", ":", "public", "protected", "private"):
                 at += 1
