@@ -45,12 +45,13 @@ def expand(suite: Suite, *, sweep: bool = False) -> list[Cell]:
         raise Place(shown(suite.path)).error(
             f"--sweep makes {count} cells; the limit is {MAX_CELLS}. Use fewer values."
         )
-    return [
+    cells = [
         Cell(suite.name, suite.path, variant, params, case, key in bench, key in check)
         for key, case in (check | bench).items()
         for variant in suite.variants
         for params in (variant.swept if sweep else variant.configurations)
     ]
+    return cells if suite.only is None else [cell for cell in cells if str(cell) in suite.only]
 
 
 class _AbsentAxisError(Exception):

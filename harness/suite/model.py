@@ -149,3 +149,4 @@ class Suite:
     variants: tuple[Variant, ...]
     baselines: frozenset[str]
     ship: tuple[Ship, ...]
+    only: frozenset[str] | None = None  # if it is narrowed to some of its cells, their titles
