@@ -84,8 +84,15 @@ def test_the_newest_clean_timing_of_each_cell_counts(tmp_path):
     built = report_of(tmp_path, *runs)
     assert medians(built) == {("X", "a"): 5, ("X", "b"): 2, ("X", "c"): 6, ("Y", "a"): 4}
     assert [findings.standing(built.contests[0], "a", gpu, ["n=8"]).mark for gpu in "XY"] == ["", findings.OUTDATED]
-    assert "X at bbbbbbbb went from driver driver 1 to driver 3." in built.notes
+    assert [model.change for model in built.models] == ["driver driver 1 to driver 3, at bbbbbbbb", ""]
     assert medians(report_of(tmp_path, commit="aa", gpus=("x",))) == {("X", "a"): 1, ("X", "b"): 2, ("X", "c"): 3}
+
+
+def test_a_sweep_of_an_older_source_does_not_compete(tmp_path):
+    swept = made_up(1, *(cell(1.0, params={"block": block}, source="s") for block in (64, 128)))
+    built = report_of(tmp_path, swept, made_up(2, cell(2.0, params={"block": 64}, source="t"), commit=B))
+    assert medians(built) == {("Test GPU", "plain block=64"): 2}
+    assert built.notes == ["Left out 1 timing of tuning values that a newer source was not run with."]
 
 
 def test_methods_and_workloads_never_mix(tmp_path):

@@ -71,7 +71,7 @@ def write_record(run: Run, results: Path) -> Path:
     path = record_path(run, results)
     if not path.exists():
         write_atomically(path, data)
-    elif read_record(path).cells != _parsed(data, path).cells:
+    elif _bytes(path) != data and read_record(path).cells != _parsed(data, path).cells:
         raise HarnessError(f"{shown(path)} holds another run of the same id. Records are never overwritten.")
     return path
 

@@ -135,7 +135,7 @@ def by_source(each: Measurement) -> list[tuple[Hashable, Hashable]]:
     return [((each.cell.suite, each.cell.variant), each.cell.source)]
 
 
-def _outdated(measurements: Sequence[Measurement], versions: Versions) -> frozenset[Measurement]:
+def outdated_among(measurements: Sequence[Measurement], versions: Versions = by_source) -> frozenset[Measurement]:
     newest: dict[Hashable, tuple[str | None, set[Hashable]]] = {}
     outdated = set()
     for each in measurements:
@@ -151,7 +151,7 @@ def _outdated(measurements: Sequence[Measurement], versions: Versions) -> frozen
 
 def contests(measurements: Sequence[Measurement], tie: float, versions: Versions = by_source) -> list[Contest]:
     """`measurements` come newest first, and a variant belongs to the group that it was last in."""
-    outdated = _outdated(measurements, versions)
+    outdated = outdated_among(measurements, versions)
     groups: dict[tuple[str, str], str] = {}
     members: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
     gpus: dict[str, set[str]] = defaultdict(set)

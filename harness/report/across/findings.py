@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 from harness.history.asv import natural
 from harness.history.latest import Latest
+from harness.history.measurement import Measurement
 from harness.report import units
 from harness.report.tables import grouped
 from harness.report.units import counted
 from harness.results import DeviceInfo
-from harness.verdict.contest import Contest, Lead, Spot, contests
+from harness.verdict.contest import Contest, Lead, Spot, contests, outdated_among
 
 OUTDATED = "\N{DAGGER}"
 MOST_FLIPS = 6
-_MOST_CHANGES = 10
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Model:
     commits: tuple[str, ...]  # newest first
     date: str
     timings: int
+    change: str  # the last one of its driver or compiler
 
 
 @dataclass(frozen=True)
@@ -49,25 +50,33 @@ class Standing:
 
 
 def build_report(found: Latest, tie: float) -> Report:
+    notes, outdated = list(found.notes), outdated_among(found.measurements)
+    # An old sweep must not compete with the variant as it is now.
+    renewed = {_place(each) for each in found.measurements if each not in outdated}
+    kept = [each for each in found.measurements if each not in outdated or _place(each) not in renewed]
+    timed = [each for each in kept if each.cell.time]
+    if dropped := sum(each.cell.time is not None for each in found.measurements) - len(timed):
+        notes.append(f"Left out {counted(dropped, 'timing')} of tuning values that a newer source was not run with.")
+    if not outdated.isdisjoint(timed):
+        notes.append(f"{OUTDATED} marks a timing of an older source than the newest that was measured. Run it again.")
+    causes = Counter(cause for each in timed if each.cell.time for cause in each.cell.time.disturbances)
+    notes += [f"In {counted(count, 'timing')}, marked *, {cause}." for cause, count in causes.items()]
+    changes = {entry.gpu: f"{words}, at {entry.commit[:8]}" for entry, words in found.catalog.toolchain_changes()}
     models = [
         Model(
             same[0].run.device,
             tuple(dict.fromkeys((each.run.commit or "")[:8] for each in same)),
             same[0].run.started[:10],
             sum(each.cell.time is not None for each in same),
+            changes.get(same[0].gpu, ""),
         )
-        for same in sorted(grouped(found.measurements, lambda each: each.gpu), key=lambda same: natural(same[0].gpu))
+        for same in sorted(grouped(kept, lambda each: each.gpu), key=lambda same: natural(same[0].gpu))
     ]
-    ranked, notes = contests(found.measurements, tie), list(found.notes)
-    if any(each.cell.time for contest in ranked[:1] for each in contest.outdated):
-        notes.append(f"{OUTDATED} marks a timing of an older source than the newest that was measured. Run it again.")
-    causes = Counter(cause for each in found.measurements if each.cell.time for cause in each.cell.time.disturbances)
-    notes += [f"In {counted(count, 'timing')}, marked *, {cause}." for cause, count in causes.items()]
-    changes = found.catalog.toolchain_changes()
-    notes += [f"{entry.gpu} at {entry.commit[:8]} went from {words}." for entry, words in changes[-_MOST_CHANGES:]]
-    if len(changes) > _MOST_CHANGES:
-        notes.append(f"The dashboard marks {counted(len(changes) - _MOST_CHANGES, 'earlier change')} of this kind.")
-    return Report(models, ranked, notes, tie)
+    return Report(models, contests(kept, tie), notes, tie)
+
+
+def _place(each: Measurement) -> tuple[str, ...]:
+    return each.gpu, each.cell.suite, each.cell.variant, each.case
 
 
 def short(gpu: str) -> str:

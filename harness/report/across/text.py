@@ -31,6 +31,11 @@ def _models(report: Report) -> Table:
     return Table("GPU models", ("GPU", "commit", "measured", "driver", "compiler", "timings"), rows, 5)
 
 
+def _notes(report: Report) -> list[str]:
+    changes = (f"The last change on {model.device.name}: {model.change}." for model in report.models if model.change)
+    return [*report.notes, *changes]
+
+
 def _winners(contest: Contest) -> Table:
     rows = []
     for spot, winners in contest.winners.items():
@@ -107,7 +112,7 @@ def show(report: Report, console: Console, *, cells: bool) -> None:
         for line, style in lines + [("", "")] * bool(lines):
             say(console, line, style)
     print_table(_models(report), console)
-    for note in report.notes:
+    for note in _notes(report):
         say(console, note, "yellow")
     say(console, findings.tie_rule(report))
 
@@ -119,7 +124,7 @@ def markdown(report: Report, *, cells: bool) -> str:
     def bullets(lines: list[str]) -> str:
         return "\n".join(f"- {_escaped(line)}" for line in lines)
 
-    sections = ["# Kernels across GPUs", table(_models(report)), bullets([*report.notes, findings.tie_rule(report)])]
+    sections = ["# Kernels across GPUs", table(_models(report)), bullets([*_notes(report), findings.tie_rule(report)])]
     for contest in report.contests:
         sections += [f"## {_escaped(_title(contest))}", _escaped(findings.headline(contest))]
         sections += [bullets(findings.failures(contest)), *map(table, _tables(contest, cells=cells))]
