@@ -52,8 +52,8 @@ class Standing:
 def build_report(found: Latest, tie: float) -> Report:
     notes, outdated = list(found.notes), outdated_among(found.measurements)
     # An old sweep must not compete with the variant as it is now.
-    renewed = {_place(each) for each in found.measurements if each not in outdated}
-    kept = [each for each in found.measurements if each not in outdated or _place(each) not in renewed]
+    newest = {_place(each): each.cell.source for each in reversed(found.measurements) if each.cell.source}
+    kept = [each for each in found.measurements if each.cell.source in (None, newest.get(_place(each)))]
     timed = [each for each in kept if each.cell.time]
     if dropped := sum(each.cell.time is not None for each in found.measurements) - len(timed):
         notes.append(f"Left out {counted(dropped, 'timing')} of tuning values that a newer source was not run with.")
