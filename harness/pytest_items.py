@@ -11,18 +11,14 @@ from typing import Any
 import pytest
 
 from harness import gpus
+from harness.api import Printer
 from harness.errors import HarnessError
 from harness.results import CellResult, Outcome, Reason, title
-from harness.runner.options import Listener, Options
+from harness.runner.options import Options
 from harness.settings import load_settings
 from harness.suite.cells import Cell, expand
 from harness.suite.load import load_suite
 from harness.suite.scope import NeedsInputsError, Scope
-
-
-class _Printer(Listener):
-    def printed(self, text: str) -> None:
-        print(text)
 
 
 def _may_exist(cell: Cell) -> bool:
@@ -79,7 +75,7 @@ class SuiteFile(pytest.File):
         options = Options(self.config.getoption("--harness-device"), sweep=self._sweep)
         try:
             suite = replace(self._suite, only=frozenset(titles))
-            done = run_suites([suite], options, load_settings(self.config.rootpath), _Printer())
+            done = run_suites([suite], options, load_settings(self.config.rootpath), Printer())
         except HarnessError as error:
             self._answers |= dict.fromkeys(titles, None if str(error).startswith("where: leaves none") else error)
             return

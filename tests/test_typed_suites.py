@@ -7,6 +7,7 @@ from support import KERNEL, REFERENCE, SUITE, run, write_suite
 from test_suite import entries, meaning
 
 from harness.errors import HarnessError
+from harness.suite.load import load_suite
 
 HUNDRED = str(list(range(100)))
 TUNED = SUITE.replace("    launch:", "    @\n    launch:")
@@ -116,7 +117,7 @@ PAST_A_LIMIT = {
     "digits": ("params: {k: " + "9" * 400 + "}", "too large"),
     "length": ("where: " + "1+" * 1000 + "1", "the limit is 2000"),
     "squares": ("where: a44\n    let:" + doubling("3", "a{last} * a{last}"), "too large"),
-    "lists": ("where: a44\n    let:" + doubling("3", "a{last}, a{last}"), "more than 1000 values"),
+    "lists": ("where: a44\n    let:" + doubling("3", "a{last}, a{last}"), "1000 values"),
     "cells": (f"params: {{a: {HUNDRED}, b: {HUNDRED}}}\n    defines: {{c: {HUNDRED}}}", "2000000 combinations"),
     "sweep": (f"params: {{a: 1, b: 1, c: 1}}\n    sweep: {{a: {HUNDRED}, b: {HUNDRED}, c: {HUNDRED}}}", "combinations"),
     "array": ("args: {x: {shape: 2**50}}", "Make the case smaller"),
@@ -125,11 +126,11 @@ PAST_A_LIMIT = {
 
 
 @pytest.mark.parametrize("limit", PAST_A_LIMIT)
-def test_past_a_limit_a_suite_is_refused(tmp_path, limit):
+def test_past_a_limit_a_suite_is_refused_as_it_is_loaded(tmp_path, limit):
     line, words = PAST_A_LIMIT[limit]
     path = write_suite(tmp_path, TUNED.replace("@", line))
     with pytest.raises(HarnessError, match=words):
-        entries(path)
+        load_suite(path)
 
 
 def test_a_case_beyond_the_memory_is_refused_before_its_inputs_are_made(tmp_path, device):

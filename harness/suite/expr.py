@@ -10,13 +10,17 @@ from functools import lru_cache
 from typing import Any
 
 from harness import dtypes
-from harness.errors import Place, suggest
+from harness.errors import HarnessError, Place, suggest
 
 MAX_LENGTH = 2000
 MAX_BITS = 256
 MAX_ITEMS = 1000
 
 Lookup = Callable[[str], Any]
+
+
+class LimitError(HarnessError):
+    """A value is too large for any GPU."""
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -52,7 +56,7 @@ def _bounded(items: tuple[Any, ...]) -> tuple[Any, ...]:
     for item in every:
         every += item if isinstance(item, tuple) else ()
         if len(every) > MAX_ITEMS:
-            raise ValueError(f"it lists more than {MAX_ITEMS} values, which is the limit")
+            raise OverflowError
     return items
 
 
@@ -178,7 +182,9 @@ class Expr:
         except ZeroDivisionError:
             raise self.place.error(f'"{self.text}" divides by zero. Exclude that cell with where.') from None
         except OverflowError:
-            raise self.place.error(f'"{self.text}" is too large; the limit is 2**{MAX_BITS}.') from None
+            raise LimitError(
+                f'{self.place}: "{self.text}" is too large; the limits are 2**{MAX_BITS} and {MAX_ITEMS} values.'
+            ) from None
         except (TypeError, ValueError, RecursionError) as error:
             raise self.place.error(f'cannot evaluate "{self.text}": {error}.') from None
 

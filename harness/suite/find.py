@@ -1,6 +1,6 @@
 """Which suite files a command line means."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from harness.errors import HarnessError, shown, suggest
@@ -40,8 +40,12 @@ def find_suites(names: Sequence[Path]) -> list[Path]:
 
 
 def load_suites(names: Sequence[Path]) -> list[Suite]:
+    return named_apart(map(load_suite, find_suites(names)))
+
+
+def named_apart(loaded: Iterable[Suite]) -> list[Suite]:
     suites: dict[str, Suite] = {}
-    for suite in map(load_suite, find_suites(names)):
+    for suite in loaded:
         if other := suites.get(suite.name):
             raise HarnessError(
                 f'{shown(suite.path)} and {shown(other.path)} are both called "{suite.name}", so their results '

@@ -16,6 +16,7 @@ from harness.suite.document import Node, read_document
 from harness.suite.expr import SWITCHES
 from harness.suite.functions import read_file, read_function, read_path
 from harness.suite.model import Ship, Suite, Variant
+from harness.suite.preflight import refuse_past_limits
 from harness.suite.steps import read_step
 
 DEFAULT_TIMEOUT = 60.0
@@ -47,7 +48,7 @@ def load_suite(path: Path) -> Suite:
         raise keys["variants"].error("variants is empty. Add one, with a launch or a call.")
     case_axes = {name for case in check + bench for name in case}
     variants = {name: _read_variant(node, keys, path.absolute().parent, case_axes) for name, node in nodes.items()}
-    return Suite(
+    suite = Suite(
         name=keys["name"].text() if "name" in keys else path.stem,
         path=path.absolute(),
         check=tuple(check),
@@ -56,6 +57,8 @@ def load_suite(path: Path) -> Suite:
         baselines=_read_baselines(keys.get("baseline"), variants),
         ship=tuple(_read_ship(node, variants) for node in _items(keys, "ship")),
     )
+    refuse_past_limits(suite)
+    return suite
 
 
 def _refuse_too_many_cells(cases: Iterable[Node], variants: Node) -> None:

@@ -56,6 +56,8 @@ class View:
 
 @dataclass(frozen=True)
 class DataFile:
+    """Those of two trees never compare equal, which sends the gate on to their content: see `Loaded`."""
+
     folder: Path
     name: str  # this and `key` may hold expressions in braces
     key: str | None

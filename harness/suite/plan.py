@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness import dtypes
 from harness.errors import HarnessError, Place, suggest
 from harness.results import Cost
-from harness.suite.expr import Expr
+from harness.suite.expr import Expr, LimitError
 from harness.suite.model import Function, Launch, Members, Zero
 from harness.suite.scope import NeedsInputsError, Scope
 from harness.suite.values import MAX_BYTES, Array, Packed, Scalar, resolve
@@ -112,7 +112,7 @@ def make_plan(scope: Scope, extra: Iterable[str] = ()) -> Plan:
     _check_globals(plan)
     if (nbytes := sum(buffer.nbytes for buffer in plan.buffers)) > MAX_BYTES:
         raise scope.error(
-            variant.place, f"its arrays have {nbytes} bytes; the limit is {MAX_BYTES}. Make them smaller."
+            variant.place, f"its arrays have {nbytes} bytes; the limit is {MAX_BYTES}. Make them smaller.", LimitError
         )
     if variant.call is None and not plan.outputs:
         raise variant.place.error(

@@ -35,8 +35,8 @@ class Scope:
     def names(self) -> set[str]:
         return {*self._values, *self._defined}
 
-    def error(self, place: Place, message: str) -> HarnessError:
-        return place.error(f"{message} (Cell: {self.cell})")
+    def error(self, place: Place, message: str, kind: type[HarnessError] = HarnessError) -> HarnessError:
+        return kind(f"{place}: {message} (Cell: {self.cell})")
 
     def lookup(self, name: str, place: Place) -> Any:
         if name in self._values:

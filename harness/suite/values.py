@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.dtypes import DType
 from harness.errors import Place, shown, suggest
 from harness.suite.document import Node
-from harness.suite.expr import Expr, parse
+from harness.suite.expr import Expr, LimitError, parse
 from harness.suite.functions import read_path
 from harness.suite.model import Arg, DataFile, Role
 from harness.suite.scope import Scope
@@ -108,6 +108,7 @@ def resolve(arg: Arg, scope: Scope) -> Array | Scalar:
             arg.place,
             f'"{arg.name}" has {nbytes} bytes in {len(shape)} dimensions; '
             f"the limits are {MAX_BYTES} and {MAX_DIMENSIONS}. Make the case smaller.",
+            LimitError,
         )
     tolerance = None
     if given := arg.tolerance or scope.cell.variant.tolerance:

@@ -1,0 +1,80 @@
+"""The harness from Python. Import these names from `harness` itself.
+
+A wrong or slower kernel is a result, not an exception: see `Run.exit_code`. What would exit a command with code 2, or
+with 3 before anything ran, raises `HarnessError`. The calling process never creates a CUDA context.
+"""
+
+import os
+import warnings
+from pathlib import Path
+
+from harness.errors import HarnessError
+from harness.history.frame import load_results
+from harness.results import CellResult, Run
+from harness.runner.options import Listener, Options
+from harness.settings import load_settings
+from harness.suite.find import load_suites, named_apart
+from harness.suite.model import Suite
+
+__all__ = ["CellResult", "HarnessError", "Run", "Suite", "gate", "load_results", "load_suite", "run"]
+
+_Named = str | os.PathLike[str]
+
+
+def load_suite(name: _Named) -> Suite:
+    """Read and validate one suite, named as on the command line. None of its code is run."""
+    suites = load_suites([Path(name)])
+    if len(suites) > 1:
+        raise HarnessError(f"{name} holds {len(suites)} suites. Name one of its files.")
+    return suites[0]
+
+
+def run(
+    *suites: Suite | _Named,
+    device: str = "auto",
+    select: str | None = None,
+    sweep: bool = False,
+    bench: bool = True,
+    record: bool = False,
+) -> Run:
+    """Compile, check and time, as `harness run` does. `select` is its -k. It records only if asked to."""
+    from harness.runner.run import run_suites
+
+    settings = load_settings(Path.cwd())
+    names = [Path(each) for each in suites if not isinstance(each, Suite)]
+    loaded = [each for each in suites if isinstance(each, Suite)] + (load_suites(names) if names or not suites else [])
+    done = run_suites(named_apart(loaded), Options(device, select, sweep, bench), settings, Printer())
+    if record:
+        from harness.history import store
+        from harness.history.records import objection
+
+        cause = objection(done)
+        for message in [f"Not recorded: {cause}."] if cause else store.record([done], settings.results, settings.root):
+            warnings.warn(message, stacklevel=2)
+    return done
+
+
+def gate(
+    *suites: Suite | _Named,
+    base: str,
+    device: str = "auto",
+    select: str | None = None,
+    accept: str | None = None,
+    threshold: float | None = None,
+) -> Run:
+    """Compare the working tree with the commit `base`, as `harness gate` does. A `threshold` of 0.02 is 2%."""
+    from harness.gating.compare import Policy
+    from harness.gating.gate import gate_suites
+
+    if threshold is not None and not 0 < threshold < 1:
+        raise HarnessError(f"threshold is {threshold}. Give a fraction between 0 and 1, such as 0.02 for 2%.")
+    names = [each.path if isinstance(each, Suite) else Path(each) for each in suites]
+    policy = Policy(threshold=threshold, accept=accept)
+    return gate_suites(names, base, Options(device, select), policy, load_settings(Path.cwd()), Printer())
+
+
+class Printer(Listener):
+    """Shows what kernels and references print, and nothing else."""
+
+    def printed(self, text: str) -> None:
+        print(text)
