@@ -6,7 +6,7 @@ from harness.errors import HarnessError
 from harness.gating.arena import Arena
 from harness.gating.pairing import Contest
 from harness.gating.prints import Likeness, Prints
-from harness.gating.survey import Survey, survey
+from harness.gating.survey import Part, Survey, survey
 from harness.gating.trees import Tree
 from harness.gating.verdicts import Verdicts, removed
 from harness.history.provenance import Provenance, provenance
@@ -32,7 +32,9 @@ class Policy:
     false_alarms: float = FALSE_ALARMS  # parts of one gate that run apart share this between them
 
 
-def compare(base: Tree, head: Tree, options: Options, policy: Policy, settings: Settings, listener: Listener) -> Run:
+def compare(
+    base: Tree, head: Tree, options: Options, policy: Policy, settings: Settings, listener: Listener, part: Part = None
+) -> Run:
     """After Ctrl-C it returns what had finished, marked as interrupted."""
     every = chosen_cells(head.suites, options)[1]
     if policy.accept and not select(every, policy.accept, "--accept"):
@@ -42,8 +44,8 @@ def compare(base: Tree, head: Tree, options: Options, policy: Policy, settings: 
         gpus = tuple(dict.fromkeys((machine.gpu, *machine.targets)))
         likeness = Likeness(Prints(head, head.root, workshop), Prints(base, head.root, workshop), gpus)
         workshop.supervisor.isolate(likeness.base.isolation())
-        found = survey(likeness, workshop, options, shortcut=policy.shortcut)
-        if not found.cells and not found.removed:
+        found = survey(likeness, workshop, options, shortcut=policy.shortcut, part=part)
+        if not found.cells and not found.removed and not part:
             raise HarnessError(f"where: leaves none of the selected cells on {machine.gpu.name}.")
         changed = [cell for cell in found.cells if cell in found.to_check]
         runnable = [likeness.head.entry(cell, machine.gpu) for cell in changed if cell.check or workshop.on_gpu]

@@ -30,7 +30,10 @@ def gate_suites(
     names: Sequence[Path], ref: str, options: Options, policy: Policy, settings: Settings, listener: Listener
 ) -> Run:
     with open_trees(names, ref, settings) as (base, head):
-        done = compare(base, head, options, policy, settings, listener)
+        return warned_if_vacuous(compare(base, head, options, policy, settings, listener), ref)
+
+
+def warned_if_vacuous(done: Run, ref: str) -> Run:
     if done.base == done.commit and not done.dirty:
         warning = f'"{ref}" already has all of HEAD, so this commit was compared with itself.'
         return replace(done, warnings=(*done.warnings, warning))

@@ -28,6 +28,7 @@ class Imports:
         self._folders: dict[str, Path | None] = {}
         self._packages: set[str] = set()
         self.extensions: set[Path] = set()  # compiled modules, which are in no commit
+        self.files: set[Path] = set()  # all else that the digests cover
 
     @property
     def isolation(self) -> Isolate:
@@ -46,6 +47,7 @@ class Imports:
     def _visit(self, path: Path, name: str | None, beside: Path, parts: list[str], seen: set[Path]) -> None:
         if path in seen:
             return
+        self.files.add(path)
         seen.update([path] * (name is None))
         try:
             statements = _reached(_parsed(path), name)
@@ -65,6 +67,7 @@ class Imports:
             for folder in (path.parent, self._root):
                 with contextlib.suppress(OSError):
                     if (folder / text).is_file():
+                        self.files.add(folder / text)
                         yield folder / text
 
     def _modules(self, node: ast.AST, importer: Path, beside: Path) -> Iterator[Path]:

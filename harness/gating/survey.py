@@ -1,5 +1,6 @@
 """What differs between two trees, and so what must be checked and timed. No kernel runs here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from harness.errors import HarnessError, shown
@@ -13,6 +14,8 @@ from harness.runner.options import Options
 from harness.runner.workshop import Workshop
 from harness.suite.cells import Cell, expand, select
 from harness.suite.model import Suite
+
+Part = Callable[[Cell], bool] | None  # the cells of either tree that one device answers for, if several share a gate
 
 
 @dataclass
@@ -38,7 +41,7 @@ def _side(suite: Suite | None, prints: Prints, likeness: Likeness, workshop: Wor
     return Side(suite, cells, frozenset(shipped_cells([suite], entries, workshop.machine)))
 
 
-def survey(likeness: Likeness, workshop: Workshop, options: Options, *, shortcut: bool) -> Survey:
+def survey(likeness: Likeness, workshop: Workshop, options: Options, *, shortcut: bool, part: Part = None) -> Survey:
     """Without the `shortcut`, no cell counts as identical."""
     found, pairing, base = Survey(), Pairing(), likeness.base.tree
     found.notices += (
@@ -58,7 +61,7 @@ def survey(likeness: Likeness, workshop: Workshop, options: Options, *, shortcut
         found.former += former.cells
         found.shipped |= head.shipped
     everything = found.every + found.former
-    asked = set(select(everything, options.select) if options.select else everything)
+    asked = set(filter(part, select(everything, options.select) if options.select else everything))
     contests = [each for each in pairing.contests if asked & set(each.head) and _is_timed(each)]
     asked.update(cell for contest in contests for cell in contest.head)
     found.cells = [cell for cell in found.every if cell in asked]
