@@ -6,7 +6,7 @@ import pytest
 
 from harness.measure import schedule
 from harness.measure.schedule import NothingMeasuredError, measure
-from harness.measure.statistics import median_interval
+from harness.measure.statistics import median_interval, summarise
 from harness.measure.timer import CONTENDED, UNSTEADY, Batch, Job
 
 
@@ -77,3 +77,12 @@ def test_the_interval_holds_the_true_median_99_times_in_100(count):
     chance = random.Random(count)
     intervals = [median_interval(sorted(chance.lognormvariate(0, 1) for _ in range(count))) for _ in range(3000)]
     assert 0.985 < sum(low <= 1 <= high for low, high in intervals) / len(intervals) < 1
+
+
+@pytest.mark.parametrize("true", [2.000e-6, 2.008e-6, 2.020e-6, 2.030e-6])
+def test_the_median_is_finer_than_a_tick(true):
+    noise = random.Random(0)
+    ticks = [32e-9 * round(noise.gauss(true, 20e-9) / 32e-9) for _ in range(1000)]
+    timing = summarise(ticks, "simulated", "cold", [])
+    assert timing.median == pytest.approx(true, abs=3e-9)
+    assert timing.low <= timing.median <= timing.high

@@ -15,6 +15,7 @@ from harness.compiler.sources import snapshot
 from harness.measure.timer import TimerOptions
 from harness.runner.entries import make_entry
 from harness.runner.messages import OpenGpu, Replay, Task
+from harness.runner.process import Process
 from harness.runner.supervisor import Worker
 from harness.suite.cells import Cell, expand
 from harness.suite.load import load_suite
@@ -53,7 +54,7 @@ def profile(results: Sequence[dict[str, Any]], cc: int) -> Iterator[tuple[str, s
     with tempfile.TemporaryDirectory() as folder:
         log, names = Path(folder) / "ncu.csv", "|".join({kernel for _, kernel in launches})
         options = ["--clock-control", "none", "--csv", "--page", "raw", "--print-units", "base", "--log-file", str(log)]
-        worker = Worker(["ncu", *options, "--metrics", ",".join(METRICS.values()), "-k", f"regex:^({names})$"])
+        worker = Worker(Process(["ncu", *options, "--metrics", ",".join(METRICS.values()), "-k", f"regex:^({names})$"]))
         try:
             for request in (OpenGpu(0, TimerOptions()), *map(Replay, tasks)):
                 worker.send(request)

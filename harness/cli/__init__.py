@@ -1,11 +1,12 @@
 """The `harness` command. Each command imports what it needs when it runs, so that help and errors come at once."""
 
+import atexit
+import contextlib
 import importlib
 import os
 import pkgutil
 import signal
 import sys
-import threading
 from typing import Annotated
 
 import typer
@@ -50,8 +51,11 @@ def main() -> None:
         code = error.exit_code
     except SystemExit as error:
         code = error.code
-    if isinstance(code, int) and any(thread.name == "harness-compile" for thread in threading.enumerate()):
-        # NVRTC is still at work. It cannot be stopped, and would crash if the interpreter shut down round it.
-        sys.stdout.flush()
+    if isinstance(code, int) and "harness.compiler.pool" in sys.modules:
+        # NVRTC may still be at work. It cannot be stopped, and would crash if the interpreter shut down round it.
+        # That shutdown also takes a tenth of a second, once CuPy is loaded.
+        atexit._run_exitfuncs()
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
         os._exit(code)
     sys.exit(code)

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import TypeVar
 
-from harness.measure.statistics import median_interval, summarise
+from harness.measure.statistics import RESOLUTION, median_interval, summarise
 from harness.measure.timer import HOST_GAPS, UNSTEADY, VARYING_WORK, Job, Timer
 from harness.results import Timing
 
 PRECISION = 0.005  # half the width of the median's interval, over the median
-RESOLUTION = 32e-9  # one tick of the GPU's timer
 ROUNDS_PER_BATCH = 10
 BATCH_SECONDS = 0.05
 FEWEST, USUAL, MOST = 5, 20, 300  # samples; only a job that has used up its budget stops below the usual number
+FEW_TICKS, USUAL_IF_FEW_TICKS = 300, 100  # a short kernel's samples are coarse, and cheap
 BUDGET_SECONDS = 0.1  # of a job's own time
 SETTLED = 0.02
 WARM_UP_ROUNDS = 3
@@ -42,7 +42,7 @@ class Series:
         count = len(self.samples)
         if count >= MOST or (count >= FEWEST and sum(self.samples) > BUDGET_SECONDS):
             return True
-        if count < USUAL:
+        if count < USUAL or (count < USUAL_IF_FEW_TICKS and self.samples[0] < FEW_TICKS * RESOLUTION):
             return False
         if sum(self.samples) + count * self.overhead > BUDGET_SECONDS:
             return True

@@ -1,10 +1,12 @@
 """A median and how well it is known."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from harness.results import Timing
 
+RESOLUTION = 32e-9  # one tick of the GPU's timer
 _Z_99 = 2.576
 
 
@@ -24,9 +26,29 @@ def median_interval(ordered: Sequence[float]) -> tuple[float, float]:
     return ordered[outside], ordered[count - 1 - outside]
 
 
+def smooth_median(ordered: Sequence[float]) -> float:
+    """The median if each sample is spread over the tick that it stands for.
+
+    The plain median of a 2 us kernel jumps by a whole tick, which is 1.6%, from one run to the next.
+    """
+    middle = quantile(ordered, 0.5)
+    below, above = bisect_left(ordered, middle - 1.5 * RESOLUTION), bisect_right(ordered, middle + 1.5 * RESOLUTION)
+    low, high, near = middle - RESOLUTION / 2, middle + RESOLUTION / 2, ordered[below:above]
+    for _ in range(16):
+        excess = below + sum(min(1, max(0, (middle - each) / RESOLUTION + 0.5)) for each in near) - len(ordered) / 2
+        if abs(excess) < 1e-6:
+            break
+        low, high = (low, middle) if excess > 0 else (middle, high)
+        middle = (low + high) / 2
+    return middle
+
+
 def summarise(samples: Sequence[float], method: str, l2: str, disturbances: Sequence[str]) -> Timing:
     ordered = sorted(samples)
-    q25, median, q75 = (round(quantile(ordered, fraction), 12) for fraction in (0.25, 0.5, 0.75))
-    low, high = (round(bound, 12) for bound in median_interval(ordered))
+    median = round(smooth_median(ordered), 12)
+    (low, high), (q25, q75) = (
+        (min(median, round(first, 12)), max(median, round(second, 12)))
+        for first, second in (median_interval(ordered), (quantile(ordered, 0.25), quantile(ordered, 0.75)))
+    )
     raw = tuple(round(sample, 12) for sample in samples)
     return Timing(median, method, l2, low, high, q25, q75, len(samples), tuple(sorted(disturbances)), raw)

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.errors import NoAnswerError
 from harness.results import CellError, Reason
 from harness.runner.messages import Opened, OpenGpu, Replay, Task
+from harness.runner.process import Process
 from harness.runner.supervisor import Worker
 
 _TOOLS = {"memcheck": Reason.OUT_OF_BOUNDS, "racecheck": Reason.RACE, "initcheck": Reason.UNWRITTEN}
@@ -60,7 +61,7 @@ class Sanitizer:
     def _replay(self, tool: str, tasks: Sequence[Task]) -> CellError | None:
         self._log.unlink(missing_ok=True)
         options = ["--tool", tool, "--report-api-errors", "no", "--print-limit", "4", "--show-backtrace", "device"]
-        worker = Worker([self._program, *options, "--log-file", str(self._log)])
+        worker = Worker(Process([self._program, *options, "--log-file", str(self._log)]))
         try:
             worker.send(self._opening)
             opened = isinstance(worker.reply().value, Opened)

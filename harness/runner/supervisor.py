@@ -3,22 +3,19 @@
 import contextlib
 import os
 import signal
-import socket
 import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
 from harness.results import CellError, Reason
 from harness.runner.messages import Isolate, NoGpu, OpenCpu, Opened, OpenGpu, Phase, Preload, Reply
+from harness.runner.process import Process, next_process
 from harness.suite.model import Function
 
 _START_SECONDS = 600
 _MAX_OUTPUT = 2000
 _MOST_SPARES = 4
-_BOOT = "import sys; sys.path[:] = sys.argv[3:]; from harness.runner.worker import main; main(*map(int, sys.argv[1:3]))"
 
 
 class UserCodeError(CellError):
@@ -30,32 +27,11 @@ class UserCodeError(CellError):
 
 
 class Worker:
-    """A spawned process, in a session of its own so that Ctrl-C reaches the supervisor alone."""
+    """The supervisor's end of a worker's process."""
 
-    def __init__(self, wrapper: Sequence[str] = ()) -> None:
-        ours, theirs = socket.socketpair()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by kill)
-        self._shown = 0
-        parent = 0 if wrapper else os.getpid()
-        with theirs:
-            self._process = subprocess.Popen(
-                [
-                    *wrapper,
-                    sys.executable,
-                    "-u",
-                    "-c",
-                    _BOOT,
-                    str(theirs.fileno()),
-                    str(parent),
-                    *map(str, sys.path),
-                ],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                start_new_session=True,
-            )
-        self._connection = Connection(ours.detach())
+    def __init__(self, process: Process) -> None:
+        self._process, self._log, self._shown = process.popen, process.log, 0
+        self._connection = Connection(process.socket.detach())
 
     @property
     def is_alive(self) -> bool:
@@ -131,14 +107,17 @@ def _died(phase: Phase, status: int) -> CellError:
 
 
 class Supervisor:
-    def __init__(self, on_output: Callable[[str], None]) -> None:
-        self._on_output = on_output
-        self._worker: Worker | None = Worker()
+    def __init__(self, on_output: Callable[[str], None], *, for_gpu: bool) -> None:
+        self._on_output, self._for_gpu = on_output, for_gpu
+        self._worker: Worker | None = self._new_worker()
         self._spares: list[Worker] = []
         self._wanted_spares = 0
         self._opening: OpenGpu | OpenCpu | None = None
         self._modules: tuple[str, ...] = ()
         self._isolated: list[Isolate] = []
+
+    def _new_worker(self) -> Worker:
+        return Worker(next_process(for_gpu=self._for_gpu))
 
     @property
     def lost_worker(self) -> bool:
@@ -176,7 +155,7 @@ class Supervisor:
 
     def _top_up(self) -> None:
         while len(self._spares) < self._wanted_spares:
-            self._spares.append(spare := Worker())
+            self._spares.append(spare := self._new_worker())
             spare.send(Preload(self._modules))
 
     def ask(self, request: object) -> Any:
@@ -210,7 +189,7 @@ class Supervisor:
             self._worker.kill()
         while self._spares and not self._spares[0].is_alive:
             self._spares.pop(0).kill()
-        self._worker = self._spares.pop(0) if self._spares else Worker()
+        self._worker = self._spares.pop(0) if self._spares else self._new_worker()
         # Faults come in runs, as a faulty variant has several cells.
         most = min(_MOST_SPARES, len(os.sched_getaffinity(0)) // 2)
         self._wanted_spares = max(self._wanted_spares, min(most, self._wanted_spares * 2))

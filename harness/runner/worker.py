@@ -3,9 +3,7 @@
 import contextlib
 import ctypes
 import importlib
-import os
-import signal
-import sys
+import threading
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -26,7 +24,6 @@ from harness.suite.model import Function
 
 _OWN_WORK_SECONDS = 600
 _LOCK_SECONDS = 86_400
-_PR_SET_PDEATHSIG = 1
 
 
 class _Worker:
@@ -103,9 +100,10 @@ class _Worker:
             return NoGpu(f"there is no GPU {request.index}; the driver sees {count}, numbered from 0", is_present=False)
         self._lock = GpuLock(driver.uuid(request.index), lambda: self._connection.send(Phase(_LOCK_SECONDS)))
         try:
-            from harness.device.cuda.device import CudaDevice
-
             with self._lock.held(alone=False):
+                threading.Thread(target=driver.create_context, args=[request.index]).start()  # during CuPy's import
+                from harness.device.cuda.device import CudaDevice
+
                 device = CudaDevice(request.index)
         except Exception as error:
             remedy = "" if getattr(error, "status", None) in (2, 46) else f". {INSTALL}"  # full; in exclusive use
@@ -143,10 +141,6 @@ class _Worker:
         return True
 
 
-def main(descriptor: int, parent: int) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # even a supervisor that is killed leaves no worker
-    if parent in (0, os.getppid()):  # 0: started through another program
-        os.set_inheritable(descriptor, False)
-        with contextlib.suppress(EOFError, ConnectionError):
-            _Worker(Connection(descriptor)).serve()
-    sys.exit(0)
+def serve(descriptor: int) -> None:
+    with contextlib.suppress(EOFError, ConnectionError):
+        _Worker(Connection(descriptor)).serve()

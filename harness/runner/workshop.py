@@ -89,11 +89,11 @@ class Workshop:
 @contextlib.contextmanager
 def open_workshop(options: Options, settings: Settings, listener: Listener) -> Iterator[Workshop]:
     started = datetime.now(UTC)
-    gpu_index(options.device)
+    for_gpu = gpu_index(options.device) is not None
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True)))
         pool = stack.enter_context(contextlib.closing(Pool()))
-        supervisor = stack.enter_context(contextlib.closing(Supervisor(listener.printed)))
+        supervisor = stack.enter_context(contextlib.closing(Supervisor(listener.printed, for_gpu=for_gpu)))
         machine = open_machine(options, settings, supervisor, pool, scratch)
         if machine.host:
             stack.callback(machine.host.stop)

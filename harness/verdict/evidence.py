@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from harness.measure.schedule import RESOLUTION
+from harness.measure.statistics import RESOLUTION
 
 
 @dataclass(frozen=True)

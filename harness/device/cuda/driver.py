@@ -61,6 +61,11 @@ def gpu_count() -> int:
     return count.value
 
 
+def create_context(index: int) -> None:
+    """The one that CuPy and torch will use. If it cannot be made, they will say why."""
+    _library().cuDevicePrimaryCtxRetain(byref(c_void_p()), index)
+
+
 def uuid(index: int) -> str:
     raw = (c_ubyte * 16)()
     _call("cuDeviceGetUuid_v2", raw, index)
