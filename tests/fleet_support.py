@@ -26,7 +26,7 @@ class Lab:
         self._log = folder / "sockets.log"
         self._log.touch()
         path = f"{TESTS / 'loopback'}:{ENVIRONMENT['PYTHONPATH']}"
-        self.env = {"PYTHONPATH": path, "SOCKET_LOG": str(self._log)}
+        self.env = {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "", "SOCKET_LOG": str(self._log)}
 
     def __enter__(self):
         return self

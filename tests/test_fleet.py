@@ -6,8 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 from fleet_support import Lab, essence, outcome
-from support import KERNEL, SUITE, commit, run, write_suite
+from support import KERNEL, SUITE, TIMED_SUITE, commit, run, write_suite
 
+from harness.history.records import read_records
 from harness.history.runfile import read_run
 
 H100, A100, SLICE = "NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-80GB", "NVIDIA A100-SXM4-80GB MIG 1g.10gb"
@@ -150,3 +151,13 @@ def test_one_device_does_not_import_dask(tmp_path):
     finished = run(write_suite(tmp_path), env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in finished.output.splitlines()}
     assert (finished.code, imported & {"typer", "dask", "distributed", "tornado"}) == (0, {"typer"})
+
+
+@pytest.mark.gpu
+def test_all_the_gpus_of_this_machine_are_timed_and_recorded(tmp_path):
+    write_suite(tmp_path, TIMED_SUITE)
+    head = commit(tmp_path)
+    assert run("suite.yaml", device="all", record=True, cwd=tmp_path).code == 0
+    for each in read_records(tmp_path / "results")[0] or pytest.fail("Nothing was recorded."):
+        (timed,) = (cell for cell in each.cells if cell.time)
+        assert (each.commit, timed.gpu[:4]) == (head, "GPU-")

@@ -7,11 +7,16 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from support import commit, write_suite
+from support import ROOT, commit, harness, write_suite
 
+from harness.cli.outputs import write_output
 from harness.cluster import belongings as packing
+from harness.cluster.campaign import Harvest
 from harness.cluster.cards import cards
+from harness.cluster.outputs import Outputs, deliver, fleet_markdown
 from harness.errors import HarnessError, NoAnswerError
+from harness.history.records import read_records
+from harness.results import Outcome, Reason
 from harness.suite.load import load_suite
 
 # Two whole GPUs and two MIG slices. As with the real driver, a slice is seen only by its UUID, and then alone.
@@ -121,8 +126,33 @@ def test_what_is_named_always_travels_and_what_is_private_never(tmp_path, monkey
         (tmp_path / ".gitignore").write_text("*.pem\nenv/\nnamed.npy\n")
         commit(tmp_path)
     job = (suite, replace(suite, path=tmp_path / "far/named.npy"))
-    found = packing.belongings(job, [tmp_path], [tmp_path / "suite/out.json", tmp_path / "results"])
+    found = packing.belongings(job, tmp_path, [tmp_path / "suite/out.json", tmp_path / "results"])
     assert {file.name for file in found.files} == {
         *("suite.yaml", "kernel.cu", "reference.py", "named.npy", "near.npy", "module.py")
     }
     assert [file.name for file in found.left_behind] == ["huge.npy"]
+
+
+@pytest.fixture(scope="module")
+def measured():
+    """The project's own records, of two models."""
+    runs = {run.device.name: run for run in read_records(ROOT / "results")[0] if len(run.cells) > 500}
+    return dict(list(runs.items())[:2])
+
+
+def test_only_finished_models_are_recorded_and_their_files_can_be_recorded_elsewhere(tmp_path, measured):
+    runs = {model: replace(run, cells=run.cells[:60]) for model, run in measured.items()}
+    (finished, unfinished), recorded = runs, []
+    harvest = Harvest(runs, frozenset([unfinished]), (), interrupted=False)
+    deliver(harvest, Outputs(tmp_path / "run.json", None, None), write_output, lambda run: recorded.append(run) or [])
+    assert recorded == [runs[finished]]
+    assert harness("record", *tmp_path.glob("run.*.json"), cwd=tmp_path).code == 0
+    assert {run.device.name for run in read_records(tmp_path / "results")[0]} == {finished, unfinished}
+
+
+def test_the_markdown_of_many_models_fits_a_comment_and_keeps_the_failures(measured):
+    run = next(iter(measured.values()))
+    wrong = replace(run.cells[0], outcome=Outcome.FAILED, reason=Reason.MISMATCH, message="y differs")
+    runs = {f"GPU {number}": replace(run, cells=(*run.cells, *[wrong] * (number > 1))) for number in range(9)}
+    text = fleet_markdown(Harvest(runs, frozenset(), (), interrupted=False))
+    assert (len(text.encode()) < 65_536, text.count("y differs"), "for length" in text) == (True, 7, True)

@@ -72,8 +72,8 @@ def main() -> None:
         folder, there = Path(name), ("--cluster", address)
         write_project(folder, BASE)
         identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
-        for command in (("init", "-q"), ("add", "."), (*identity, "commit", "-q", "--no-gpg-sign", "-m", "base")):
-            subprocess.run(["git", *command], cwd=folder, check=True)
+        for step in (("init", "-q"), ("add", "."), (*identity, "commit", "-q", "--no-gpg-sign", "-m", "base")):
+            subprocess.run(["git", *step], cwd=folder, check=True)
         write_project(folder, HEAD)
         # A slot keeps the GPU open for a few seconds after a command, so the local ones come first.
         run, gate = ("run", "suite.yaml", "--no-record"), ("gate", "--base", "HEAD", "suite.yaml")

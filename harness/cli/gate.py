@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from harness.cli import flags
+from harness.cli import flags, fleet_flags
 from harness.cli.outputs import announce, require_writable
 from harness.errors import HarnessError
 
@@ -13,7 +13,7 @@ from harness.errors import HarnessError
 def gate(
     base: Annotated[str, Option(metavar="REF", help="Compare with the merge base of this and HEAD.")],
     suites: flags.Suites = None,
-    device: flags.OneDevice = "auto",
+    device: fleet_flags.Device = "auto",
     select: flags.Select = None,
     accept: Annotated[str | None, Option(metavar="EXPR", help="Cells that may be slower, chosen as by -k.")] = None,
     threshold: flags.Threshold = None,
@@ -29,10 +29,17 @@ def gate(
     results: flags.Results = None,
     no_record: Annotated[bool, Option("--no-record", help="Has no effect: the gate never records.")] = False,
     commit: flags.Commit = None,
+    cluster: fleet_flags.Cluster = None,
+    models: fleet_flags.Gpus = None,
+    wait: fleet_flags.Wait = fleet_flags.DEFAULT_WAIT,
+    tls: fleet_flags.Tls = None,
+    insecure: fleet_flags.Insecure = False,
+    no_resume: fleet_flags.NoResume = False,
 ) -> None:
     """Say whether the working tree's kernels are still right, and faster or slower than a commit's."""
     from harness.suite.find import load_suites
 
+    fleet = fleet_flags.fleet_request(device, cluster, models, wait, tls, insecure, no_resume)
     settings, chosen, least = flags.settings_here(results), flags.target_gpus(targets), flags.fraction(threshold)
     if not budget >= 0:
         raise HarnessError(f"--budget is {budget:g}. Give a number of seconds, 0 or more.")
@@ -51,6 +58,15 @@ def gate(
 
     options = Options(device, select, sweep, commit=commit, targets=chosen, timer=TimerOptions(timer.value, l2.value))
     policy = Policy(least, budget, accept or None, shortcut=not time_identical)
+    if fleet:
+        from harness.cluster.gating import decision, gate_on_fleet
+        from harness.cluster.outputs import Outputs
+
+        outputs = Outputs(json, markdown, junit)
+        with gate_on_fleet(suites or [], base, options, policy, settings, fleet, outputs.paths) as harvest:
+            found, exit_code = decision(harvest)
+            announce(found, exit_code, markdown, outputs.run_files(harvest))
+        raise typer.Exit(exit_code)
     display = ProgressDisplay()
     with display.progress:
         done = gate_suites(suites or [], base, options, policy, settings, display)

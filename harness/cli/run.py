@@ -1,63 +1,42 @@
 """`harness run`."""
 
-from dataclasses import replace
-from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from harness.cli import fleet_flags as flags
+from harness.cli import flags, fleet_flags
 from harness.cli.outputs import require_writable, write_output
 
 
-class Timer(StrEnum):
-    CUPTI = "cupti"
-    EVENTS = "events"
-
-
-class L2(StrEnum):
-    COLD = "cold"
-    WARM = "warm"
-
-
 def run(
-    suites: Annotated[
-        list[Path] | None,
-        Argument(metavar="[SUITE]...", help="Files or folders. Default: suites/ here, else the bundled ones."),
-    ] = None,
-    device: flags.Device = "auto",
-    select: Annotated[str | None, Option("-k", metavar="EXPR", help='Select cells: "unrolled and n > 1000".')] = None,
-    sweep: Annotated[bool, Option("--sweep", help="Add the wider tuning values under sweep:.")] = False,
+    suites: flags.Suites = None,
+    device: fleet_flags.Device = "auto",
+    select: flags.Select = None,
+    sweep: flags.Sweep = False,
     no_bench: Annotated[bool, Option("--no-bench", help="Run the check cases only, and time nothing.")] = False,
     sanitize: Annotated[bool, Option("--sanitize", help="Also replay cells under compute-sanitizer.")] = False,
-    targets: Annotated[str | None, Option(metavar="GPU,...", help="Compile for these GPUs: T4,H100.")] = None,
-    timer: Annotated[Timer, Option(help="CUPTI falls back on events where it cannot be used.")] = Timer.CUPTI,
-    l2: Annotated[L2, Option("--l2", help="The state of the L2 cache at the start of a sample.")] = L2.COLD,
-    json: Annotated[Path | None, Option(metavar="FILE", help="Write the run, with its raw samples.")] = None,
-    markdown: Annotated[Path | None, Option(metavar="FILE", help="Write a Markdown report.")] = None,
-    junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
-    results: Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/.")] = None,
+    targets: flags.Targets = None,
+    timer: flags.Timer = flags.TimerName.CUPTI,
+    l2: flags.L2 = flags.L2State.COLD,
+    json: flags.Json = None,
+    markdown: flags.Markdown = None,
+    junit: flags.Junit = None,
+    results: flags.Results = None,
     no_record: Annotated[bool, Option("--no-record", help="Leave the results folder alone.")] = False,
-    commit: Annotated[str | None, Option(metavar="HASH", help="The commit of an exported tree with no .git.")] = None,
-    cluster: flags.Cluster = None,
-    models: flags.Gpus = None,
-    wait: flags.Wait = flags.DEFAULT_WAIT,
-    tls: flags.Tls = None,
-    insecure: flags.Insecure = False,
-    no_resume: flags.NoResume = False,
+    commit: flags.Commit = None,
+    cluster: fleet_flags.Cluster = None,
+    models: fleet_flags.Gpus = None,
+    wait: fleet_flags.Wait = fleet_flags.DEFAULT_WAIT,
+    tls: fleet_flags.Tls = None,
+    insecure: fleet_flags.Insecure = False,
+    no_resume: fleet_flags.NoResume = False,
 ) -> None:
     """Compile, check, time and record kernel suites."""
-    from harness import gpus
-    from harness.errors import Place
-    from harness.settings import load_settings
     from harness.suite.find import load_suites
 
-    fleet = flags.fleet_request(device, cluster, models, wait, tls, insecure, no_resume)
-    settings = load_settings(Path.cwd())
-    settings = replace(settings, results=results.absolute()) if results else settings
-    chosen = tuple(gpus.named(name, Place("--targets")) for name in targets.split(",")) if targets else None
+    fleet = fleet_flags.fleet_request(device, cluster, models, wait, tls, insecure, no_resume)
+    settings, chosen = flags.settings_here(results), flags.target_gpus(targets)
     loaded = load_suites(suites or [])
     for flag, path in (("--json", json), ("--markdown", markdown), ("--junit", junit)):
         require_writable(flag, path)

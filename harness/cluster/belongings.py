@@ -10,6 +10,7 @@ from pathlib import Path
 
 import harness
 from harness.compiler.sources import snapshot
+from harness.gating.imports import Imports
 from harness.history.provenance import git
 from harness.suite.model import Function, Variant
 
@@ -34,34 +35,38 @@ class Belongings:
     left_behind: tuple[Path, ...]
 
 
-def belongings(job: object, roots: Collection[Path], ignored: Collection[Path]) -> Belongings:
+def belongings(job: object, root: Path, ignored: Collection[Path], export: Path | None = None) -> Belongings:
     """Any path within the records of `job` counts as named, so a new key of the suite format needs nothing here.
 
-    `roots` are the tops of the projects. `ignored` are what the command writes, with whatever begins with their names.
+    `root` is the top of the project, and `export` that of another commit's copy of it. `ignored` are what the command
+    writes, with whatever begins with their names.
     """
     parts = list(_parts(job, set()))
     paths = {part.resolve() for part in parts if isinstance(part, Path)}
     named = {path for path in paths if path.is_file()}
     headers, searched = _headers(part for part in parts if isinstance(part, Variant))
-    beside_python = {part.path.parent for part in parts if isinstance(part, Function)}
-    roots = {root.resolve() for root in roots}
-    listed = {path for folder in beside_python | searched for path in _listing(folder)}
-    listed |= {path for root in roots for path in _listing(root) if path.suffix == ".py" or path.is_symlink()}
+    functions, root = [part for part in parts if isinstance(part, Function)], root.resolve()
+    used, package_folders = _used(functions, root, export)
+    listed = {
+        path for folder in searched | {each.path.parent for each in functions} for path in _listing(folder, export)
+    }
+    for top in filter(None, (root, export)):
+        listed |= {path for path in _listing(top, export) if path.suffix == ".py" or path.is_symlink()}
     prefixes = (*(str(path.resolve().with_suffix("")) + end for path in ignored for end in "./"), *_libraries())
     listed = {path for path in listed if not f"{path}/".startswith(prefixes)}
-    unnamed, left_behind = _affordable({path.resolve() for path in listed if path.is_file()} - named - headers)
-    files = named | headers | unnamed
+    unnamed, left_behind = _affordable({path.resolve() for path in listed if path.is_file()} - named - headers - used)
+    files = named | headers | used | unnamed
     folders = {path for path in paths if path.is_dir()} | {folder for file in files for folder in file.parents}
-    nearby = itertools.chain(listed, *map(_entries, {file.parent for file in named | headers} | (paths & folders)))
+    nearby = itertools.chain(listed, *map(_entries, {file.parent for file in files - unnamed} | (paths & folders)))
     links = {path: path.resolve() for path in nearby if os.path.islink(path) and os.path.exists(path)}  # noqa: PTH110, PTH114
-    search = dict.fromkeys(Path(entry).resolve() for entry in sys.path)
+    search = dict.fromkeys(Path(entry).resolve() for entry in (*sys.path, *map(str, package_folders)))
     return Belongings(
         named=frozenset(named),
         headers=frozenset(headers),
         files=frozenset(files),
         folders=frozenset(folders),
         links={path: target for path, target in links.items() if target in files or target in folders},
-        imports=tuple(path for path in search if path in folders and any(map(path.is_relative_to, roots))),
+        imports=tuple(path for path in search if path in folders and path.is_relative_to(root)),
         left_behind=left_behind,
     )
 
@@ -92,6 +97,15 @@ def _headers(variants: Iterable[Variant]) -> tuple[set[Path], set[Path]]:
     return headers, searched
 
 
+def _used(functions: Iterable[Function], root: Path, export: Path | None) -> tuple[set[Path], tuple[Path, ...]]:
+    """All that the gate tells Python apart by, so that no change passes for none. With where its packages lie."""
+    ours, theirs = Imports(root, root), Imports(export or root, root)
+    for function in functions:
+        (theirs if export and function.path.is_relative_to(export) else ours).digest(function, whole_file=True)
+    files = {file.resolve() for each in (ours, theirs) for file in each.files | each.extensions}
+    return files, ours.isolation.folders
+
+
 def _libraries() -> list[str]:
     """A worker has its own."""
     environment = [f"{Path(sys.prefix).resolve()}/"] if sys.prefix != sys.base_prefix else []
@@ -105,8 +119,10 @@ def _entries(folder: Path) -> list[Path]:
     return []
 
 
-def _listing(folder: Path) -> list[Path]:
+def _listing(folder: Path, export: Path | None) -> list[Path]:
     """What lies below `folder`, less what is hidden or what git ignores."""
+    if export and folder.is_relative_to(export):  # all of which is in git
+        return list(_walked(folder))
     tracked = git(folder, "ls-files", "-z", "--cached", "--recurse-submodules") or ""
     new = git(folder, "ls-files", "-z", "--others", "--exclude-standard") or ""
     if names := [name for name in f"{tracked}\0{new}".split("\0") if name]:

@@ -34,6 +34,10 @@ class Harvest:
     interrupted: bool
 
     @property
+    def is_plain(self) -> bool:
+        return len(self.runs) == 1 and not self.gaps
+
+    @property
     def exit_code(self) -> int:
         codes = {run.exit_code for run in self.runs.values()} | {3 * bool(self.gaps), 130 * self.interrupted}
         return next(code for code in (130, 1, 3, 0) if code in codes)

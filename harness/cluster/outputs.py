@@ -1,19 +1,18 @@
 """The runs of several models, as files and on the terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from xml.etree import ElementTree
 
 from harness.cluster.campaign import Harvest
 from harness.errors import shown
 from harness.history.records import safe_name
 from harness.history.runfile import dumps
 from harness.report import summary
-from harness.report.junit import junit
+from harness.report.junit import junit, junit_of_several
 from harness.report.markdown import _LIMIT, _escaped, markdown
-from harness.report.terminal import make_console, say, show
-from harness.report.units import printable
+from harness.report.terminal import exit_style, make_console, say, show
 from harness.results import Run
 
 
@@ -27,24 +26,24 @@ class Outputs:
     def paths(self) -> list[Path]:
         return [path for path in (self.json, self.markdown, self.junit) if path]
 
-    def files(self, harvest: Harvest) -> Iterator[tuple[Path, str]]:
-        """One model with nothing missing gets the files of a single device."""
-        is_plain = len(harvest.runs) == 1 and not harvest.gaps
-        for model, run in harvest.runs.items() if self.json else ():
-            yield self.json_of(model, harvest), dumps(run)
-        for path, one, many in ((self.markdown, markdown, fleet_markdown), (self.junit, junit, fleet_junit)):
-            if path:
-                yield path, one(*harvest.runs.values()) if is_plain else many(harvest)
+    def run_files(self, harvest: Harvest) -> list[tuple[Path | None, Callable[[], str]]]:
+        """The JSON and the JUnit. One model with nothing missing gets the files of a single device."""
+        runs = harvest.runs
+        as_junit = partial(junit, *runs.values()) if harvest.is_plain else partial(junit_of_several, runs, harvest.gaps)
+        return [
+            *((self.json_of(model, harvest), partial(dumps, runs[model])) for model in runs),
+            (self.junit, as_junit),
+        ]
 
-    def json_of(self, model: str, harvest: Harvest) -> Path:
+    def json_of(self, model: str, harvest: Harvest) -> Path | None:
         """A run file holds one model, so with several each gets its own: run.json becomes run.NVIDIA-H100.json.
 
         So does a lone one if another is missing, or a script could take it for the whole answer.
         """
-        assert self.json
-        is_stream = self.json.is_relative_to("/dev") or (self.json.exists() and not self.json.is_file())
-        if is_stream or (len(harvest.runs) == 1 and not harvest.gaps):
+        if not self.json or harvest.is_plain:
             return self.json
+        if self.json.is_relative_to("/dev") or (self.json.exists() and not self.json.is_file()):
+            return self.json  # a stream takes them one after another
         return self.json.with_name(f"{self.json.stem}.{safe_name(model)}{self.json.suffix}")
 
 
@@ -56,34 +55,19 @@ def _overview(harvest: Harvest) -> list[tuple[str, int]]:
 
 def fleet_markdown(harvest: Harvest) -> str:
     """Within the length of one comment, which the models with the worst news have the first claim on."""
+    if harvest.is_plain:
+        return markdown(*harvest.runs.values())
     text = "".join(f"- {_escaped(line)}\n" for line, _ in _overview(harvest)) + "\n"
     for model, run in sorted(harvest.runs.items(), key=lambda item: (item[1].exit_code != 1, not item[1].exit_code)):
-        if len(text) + len(section := markdown(run)) > _LIMIT:
+        if len((text + (section := markdown(run))).encode()) > _LIMIT:
             troubled = replace(run, cells=tuple(cell for cell in run.cells if cell.reason), targets=())
             section = (
                 "Only the cells that did not pass are shown, for length.\n\n" + markdown(troubled).split("\n\n", 2)[2]
             )
-        if len(text) + len(section) > _LIMIT:
+        if len((text + section).encode()) > _LIMIT:
             section = "It is left out for length. The JSON has everything.\n\n"
         text += f"# {_escaped(model)}\n\n{section}"
     return text
-
-
-def fleet_junit(harvest: Harvest) -> str:
-    root = ElementTree.Element("testsuites", name="harness")
-    for model, run in harvest.runs.items():
-        root.set("time", str(run.seconds))
-        for suite in ElementTree.fromstring(junit(run)):
-            for element, attribute in ((suite, "name"), *((case, "classname") for case in suite)):
-                element.set(attribute, f"{printable(model)}/{element.get(attribute)}")
-            root.append(suite)
-    if count := len(harvest.gaps):
-        suite = ElementTree.SubElement(root, "testsuite", name="fleet", tests=str(count), errors=str(count))
-        for gap in map(printable, harvest.gaps):
-            case = ElementTree.SubElement(suite, "testcase", classname="fleet", name=gap.partition(". ")[0])
-            ElementTree.SubElement(case, "error", message="no answer").text = gap
-    ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
 def deliver(
@@ -92,10 +76,13 @@ def deliver(
     """Files come first and the terminal last, so that a closed pipe loses nothing."""
     closing: dict[str, list[str]] = {model: [] for model in harvest.runs}
     try:
-        for path, text in outputs.files(harvest):
-            write(path, text)
+        files = outputs.run_files(harvest)
+        files.append((outputs.markdown, partial(fleet_markdown, harvest)))
+        for path, render in files:
+            if path:
+                write(path, render())
         for model, run in harvest.runs.items():
-            if outputs.json and (path := outputs.json_of(model, harvest)) != outputs.json:
+            if (path := outputs.json_of(model, harvest)) and path != outputs.json:
                 closing[model].append(f"Wrote {shown(path)}.")
             if model in harvest.unfinished:
                 closing[model].append("The same command will resume this run. Until it ends, it is not recorded.")
@@ -107,5 +94,5 @@ def deliver(
             gpus = len({cell.gpu for cell in run.cells if cell.gpu})
             say(console, f"== {model}{f', shared among {gpus}' * (gpus > 1)} ==", "bold")
             show(run, console, [*closing[model], ""])
-        for line, code in _overview(harvest) if len(harvest.runs) > 1 or harvest.gaps else ():
-            say(console, line, {0: "bold green", 1: "bold red"}.get(code, "bold yellow"))
+        for line, code in _overview(harvest) if not harvest.is_plain else ():
+            say(console, line, exit_style(code))

@@ -31,7 +31,7 @@ def run_on_fleet(
     """`written` are the files that the command will write, which are no part of the project."""
     cells, every = chosen_cells(suites, options)
     job = RunJob(suites, cells, options, settings)
-    found = belongings((suites, cells), [settings.root], [*written, settings.results])
+    found = belongings((suites, cells), settings.root, [*written, settings.results])
     files = {*(suite.path for suite in suites), *(function.path for function in functions_of(cells))}
     origin = provenance(files, found.named | found.headers, settings.results, options.commit)
 
