@@ -77,8 +77,13 @@ def test_host_code_has_no_part_in_the_cubin(nvrtc, tmp_path, host):
         ("template <int> struct Of { enum { v = 3 }; };\ntemplate <> struct Of<1> { enum { v = 2 }; };", "Of<1>::v"),
         ("struct __align__(8) S { char a; void (*f)(int); int g() { return 0; } };", "sizeof(S) / 8"),
         ("namespace n { typedef short T; }\nnamespace m = n;\nusing m::T;", "sizeof(T)"),
+        ("template <class T> constexpr int of = 3;\ntemplate <class T> constexpr int of<T*> = 2;", "of<int*>"),
+        ("void f() {\n#define TWO 2 /* a\n} */\n}", "TWO"),
+        ("#define TWO ( /* a \\\n b */ \\\n 2)", "TWO"),
         ("#include <stdint.h>", "sizeof(int16_t)"),
         ("#include <limits.h>\n#include <math.h>\nconstexpr float top = INFINITY;", "(top > INT_MAX ? 2 : 0)"),
+        ("#include <cufft.h>\n#include <cuda.h>", "sizeof(CUtensorMap) / sizeof(cufftComplex) / 8"),
+        ("#ifdef __linux__\n#include <unistd.h>\n#else\n#error no\n#endif", "2"),
         ("typedef unsigned long uint64_t;", "sizeof(uint64_t) / 4"),
     ],
 )

@@ -9,7 +9,7 @@ _OPAQUE = re.compile(
     r"//(?:\\\n|[^\n])*|/\*.*?\*/|\bR\"(\w*)\(.*?\)\1\"|\"(?:\\.|[^\"\\\n])*\"|(?<!\w)[LuU]?'(?:\\.|[^'\\\n])+'", re.S
 )
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.M)
-_TOKEN = re.compile(r"\w+|::|->|\S")
+_TOKEN = re.compile(r"\w+|::|->|[^\s\\]")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ATTRIBUTES = {"alignas", "decltype", "__align__", "__attribute__", "__declspec", "__launch_bounds__", "_Pragma"}
 _AFTER_PARAMETERS = {";", "{", ":", "=", "&", "->", "const", "noexcept", "override", "final", "throw", "try"}
@@ -48,8 +48,8 @@ def without_comments(text: str, *, literals: bool = False) -> str:
     """With comments blanked, at the same offsets. Unless `literals` are wanted, each becomes a 0."""
 
     def replacement(match: re.Match[str]) -> str:
-        if match[0][0] == "/":
-            return blank(match[0])
+        if match[0][0] == "/":  # a macro goes on past a comment's line that ends with a backslash
+            return "\\\n".join(map(blank, match[0].split("\\\n")))
         return match[0] if literals else "0" + blank(match[0][1:])
 
     return _OPAQUE.sub(replacement, text)
@@ -175,6 +175,8 @@ class _Reader:
         while at < stop and kind is not Kind.MACRO:
             token, previous = tokens[at], tokens[at - 1] if at > start else ""
             if token in ("=", ",", ";", "[", "{", "(", ":") and previous.isidentifier():
+                names.add(previous)
+            if token == "<" and self._tokens[self._after_angles(at, stop)] in ("=", "{", ";"):  # a specialisation
                 names.add(previous)
             if token == ";":
                 at += 1

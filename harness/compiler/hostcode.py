@@ -149,14 +149,14 @@ def _edited(file: _File, gone: list[Declaration], marked: list[Declaration], abs
     letters = list(file.text)
     for item in gone:
         letters[item.start : item.end] = blank(file.text[item.start : item.end])
+    uncommented = declarations.without_comments(file.text, literals=True)
     for directive in DIRECTIVE.finditer(file.code):
         start = directive.start()
         included = _INCLUDED.match(file.text, directive.start(2)) if directive[1] == "include" else None
         if included and included[1] in absent:
             letters[start : included.end()] = blank(file.text[start : included.end()])
         elif directive[1] not in ("pragma", "include") and any(item.start < start < item.end for item in gone):
-            kept = declarations.without_comments(file.text[start : directive.end()], literals=True)
-            letters[start : directive.end()] = kept
+            letters[start : directive.end()] = uncommented[start : directive.end()]
     for item in marked:
         if not any(other.start <= item.start < other.end for other in gone):
             at = max(

@@ -16,9 +16,10 @@ memory mutex new numbers numeric optional ostream queue random ranges ratio rege
 string string_view thread tuple type_traits typeinfo unordered_map unordered_set utility variant vector"""
 _STANDARD = {*_CXX.split(), *(name for stem in _C.split() for name in (f"{stem}.h", f"c{stem}"))}
 _LIBRARIES = re.compile(
-    r"(?:sys|bits|torch|ATen|c10|THC|pybind11|nanobind|nvtx3|nvbench|GL|boost|opencv2|gtest|benchmark|fmt|thrust)/.*"
+    r"(?:sys|bits|arpa|netinet|X11|E?GL\w*"
+    r"|torch|ATen|c10|THC|pybind11|nanobind|nvtx3|nvbench|boost|opencv2|gtest|benchmark|fmt|thrust)/.*"
     r"|cub/(?:cub|util_allocator|device/.*)\.cuh"
-    r"|(?:unistd|fcntl|dirent|dlfcn|getopt|malloc|memory|pthread|strings|omp|mpi|[wW]indows|Python|nccl|nvml|nvrtc"
+    r"|(?:unistd|fcntl|dirent|dlfcn|getopt|malloc|memory|pthread|strings|netdb|glob|omp|mpi|[wW]indows|Python|nccl|nvml|nvrtc"
     r"|nvToolsExt\w*|cuda|cudaTypedefs|cuda_profiler_api|cuda_gl_interop|cublas\w*|cudnn\w*|cufft\w*|curand|cusolver\w*"
     r"|cusparse\w*|helper_(?:cuda|cuda_drvapi|functions|gl|image|string|timer))\.h"
 )
@@ -66,6 +67,14 @@ _MACROS = {
     "CUDA_KERNEL_ASSERT": "assert",
 }
 _TYPES = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned long", "ssize_t": "long"}
+_LIBRARY_TYPES = {
+    "cufftReal": "float",
+    "cufftComplex": "float2",
+    "cufftDoubleComplex": "double2",
+    "CUdeviceptr": "unsigned long long",
+    "CUtexObject": "unsigned long long",
+    "CUtensorMap": "struct alignas(128) { unsigned long long opaque[16]; }",
+}
 _GLOBAL = re.compile(
     r"(?:a?(?:sin|cos|tan)h?|atan2|sqrt|cbrt|exp(?:2|m1)?|log(?:2|10|1p)?|pow|hypot|erfc?|[lt]gamma|f?abs|floor|ceil"
     r"|trunc|l?round|l?rint|nearbyint|fmod|remainder|fma|fmin|fmax|copysign|ldexp|frexp|modf|nextafter)f?"
@@ -114,7 +123,10 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
             if level + name in wanted
         )
     lines += [f"#ifndef {name}\n#define {name} {_MACROS[name]}\n#endif" for name in sorted(wanted & _MACROS.keys())]
-    lines += [f"typedef {_TYPES[name]} {name};" for name in sorted(wanted & _TYPES.keys())]
+    types = _TYPES | _LIBRARY_TYPES if absent else _TYPES
+    lines += [f"typedef {types[name]} {name};" for name in sorted(wanted & types.keys())]
+    if absent and "__linux__" in wanted:  # or it would stop at an #error about the system
+        lines.append("#ifndef __linux__\n#define __linux__ 1\n#endif")
     if not re.search(r"\bnamespace\s+std\s*\{", code):
         names = set(re.findall(r"\bstd\s*::\s*(\w+)", code))
         if re.search(r"\busing\s+namespace\s+std\s*;", code):
