@@ -10,6 +10,7 @@ from harness.errors import HarnessError
 from harness.suite.load import load_suite
 
 HUNDRED = str(list(range(100)))
+READS_ITSELF = "import inspect\nassert '2 * x' in inspect.getsource(twice)\n"  # as Triton does
 TUNED = SUITE.replace("    launch:", "    @\n    launch:")
 
 
@@ -44,6 +45,14 @@ def test_an_axis_may_be_called_on_or_no_and_a_number_may_have_an_exponent(tmp_pa
     assert entries(write_suite(tmp_path, text))[0].cell.params == {"on": 1e-5, "no": 2**20, "mode": "off"}
 
 
+def test_a_type_in_a_kernels_name_may_be_spelt_as_python_does(tmp_path):
+    text = TUNED.replace("@", "params: {T: [torch.half, fp32]}").replace("kernel: twice", "kernel: twice<{T}>")
+    assert [entry.unit.kernels for entry in entries(write_suite(tmp_path, text))] == [
+        ("twice<__half>",),
+        ("twice<float>",),
+    ]
+
+
 SAVED = {
     "two marks": lambda text: b"\xef\xbb\xbf" * 2 + text.encode(),
     "a mark and Windows-1252": lambda text: b"\xef\xbb\xbf" + text.encode("cp1252"),
@@ -71,7 +80,11 @@ def test_files_from_windows_run_from_any_folder(tmp_path):
     suite = write_suite(folder)
     (folder / "more" / "inc").mkdir(parents=True)
     kernel = "// é\n#include <two.h>\n" + KERNEL.replace("2 *", "TWO *")
-    files = {"suite.yaml": SUITE + "options: -Imore\\inc\n", "kernel.cu": kernel, "reference.py": REFERENCE}
+    files = {
+        "suite.yaml": SUITE + "options: -Imore\\inc\n",
+        "kernel.cu": kernel,
+        "reference.py": REFERENCE + READS_ITSELF,
+    }
     for name, text in (files | {"more/inc/two.h": "#define TWO \\\n 2"}).items():
         (folder / name).write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
     assert run(suite.relative_to(folder.parent), cwd=tmp_path).results() == {"passed"}

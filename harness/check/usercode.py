@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import linecache
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -74,7 +75,10 @@ class UserCode:
         module = ModuleType(f"harness_user_{next(_numbers)}")
         module.__file__ = str(path)
         sys.modules[module.__name__] = module
-        exec(compile(read_text(path), str(path), "exec", dont_inherit=True), module.__dict__)
+        text = read_text(path)
+        # Triton compiles from the source of a function, which must be this text, however the file was saved.
+        linecache.cache[str(path)] = (len(text), None, [f"{line}\n" for line in text.split("\n")], str(path))
+        exec(compile(text, str(path), "exec", dont_inherit=True), module.__dict__)
         return module
 
     def _put_first(self, folder: Path) -> None:

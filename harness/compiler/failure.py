@@ -9,7 +9,9 @@ from harness.compiler.sources import Sources
 from harness.errors import suggest
 from harness.results import CellError, Reason
 
-_BEYOND_TARGET = re.compile(r"requires \.target|not supported on \.target|too much shared data|only supported for sm_")
+_BEYOND_TARGET = re.compile(
+    r"requires \.target|not supported on \.target|too much shared data|only supported for sm_|Unsupported gpu arch"
+)
 _MAX_LOG_LINES = 24
 _WHOLE = "compile the file whole with compiler: nvcc"
 

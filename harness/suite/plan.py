@@ -83,7 +83,8 @@ def macros(scope: Scope) -> tuple[str, ...]:
 
 
 def _cxx(value: object) -> str:
-    if dtype := dtypes.find(value):
+    is_pythons = isinstance(value, str) and "." in value  # torch.float32
+    if dtype := dtypes.declared(str(value)) if is_pythons else dtypes.find(value):
         return dtype.cxx
     return str(value).lower() if isinstance(value, bool) else str(value)
 
