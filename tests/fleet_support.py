@@ -21,8 +21,9 @@ harness.cli.main()
 
 
 class Lab:
-    def __init__(self, folder):
-        self.folder, self.processes, self.address = folder, [], None
+    def __init__(self, folder, address=None):
+        """`address` is that of another lab's scheduler."""
+        self.folder, self.processes, self.address = folder, [], address
         self._log = folder / "sockets.log"
         self._log.touch()
         path = f"{TESTS / 'loopback'}:{ENVIRONMENT['PYTHONPATH']}"

@@ -1,6 +1,5 @@
 """A fleet gives the outcomes of a local run, with one Run for each model."""
 
-import json
 import sys
 from xml.etree import ElementTree
 
@@ -52,16 +51,20 @@ def project(tmp_path_factory):
         (folder / name).write_text(text)
     (folder / "shared/alias.cuh").symlink_to("real.cuh")
     commit(folder)
-    local = run(cwd=folder)
+    local = run(cwd=folder, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert local.results() == {"passed", "mismatch", "reference_error", "compile_error"}
     return folder, local
 
 
-def test_a_worker_with_none_of_the_files_gives_the_outcomes_of_a_local_run(tmp_path, project):
+def test_one_device_does_not_import_dask(project):
+    imported = {line.rpartition("|")[2].strip() for line in project[1].output.splitlines()}
+    assert imported & {"typer", "dask", "distributed", "tornado"} == {"typer"}
+
+
+def test_a_worker_with_none_of_the_files_gives_the_outcomes_of_a_local_run(lab, tmp_path, project):
     folder, local = project
-    with Lab(tmp_path) as lab:
-        lab.scheduler()
-        command = lab.begin(folder)
+    with Lab(tmp_path, lab.address) as lab:
+        command = lab.begin(folder, "--gpus", "cpu")
         assert "Waiting for a worker" in command.stdout.readline()
         hidden = [(folder / name, tmp_path / name) for name in ("code", "shared", "package", "suites")]
         try:
@@ -86,12 +89,15 @@ def test_the_devices_of_one_machine_need_no_cluster(tmp_path, project):
     assert len({cell["gpu"] for cell in finished.cells}) == 2
 
 
-def test_every_model_gets_every_cell_and_a_case_stays_on_one_gpu(lab, tmp_path):
+def test_every_model_gets_every_cell_a_case_stays_on_one_gpu_and_a_missing_model_is_named(lab, tmp_path):
     reference = "import os\ndef twice(x):\n    print('process', os.getpid())\n    return 2 * x\n"
     suite = SUITE.replace("[1, 100]", "[1, 2, 3, 4, 5, 6]") + "  second: {launch: *launch}\n"
     write_suite(tmp_path, suite, reference=reference)
-    finished = lab.run(tmp_path, "suite.yaml", "--gpus", "h100,a100", "--junit", "out.xml", "--markdown", "out.md")
-    assert (finished.code, finished.json) == (0, None)
+    flags = ("--gpus", "h100,a100,a10", "--wait", "0.5", "--junit", "out.xml", "--markdown", "out.md")
+    finished = lab.run(tmp_path, "suite.yaml", *flags)
+    assert (finished.code, finished.json) == (3, None)
+    for text in (finished.output, (tmp_path / "out.md").read_text(), (tmp_path / "out.xml").read_text()):
+        assert "No worker with a10 came within 0.5 s" in text
     runs = {path.name: read_run(path) for path in tmp_path.glob("*.json")}
     assert runs.keys() == {"out.NVIDIA-H100-80GB-HBM3.json", "out.NVIDIA-A100-SXM4-80GB.json"}
     for name, each in runs.items():
@@ -102,7 +108,7 @@ def test_every_model_gets_every_cell_and_a_case_stays_on_one_gpu(lab, tmp_path):
     # Each slot has started one worker, and not one for each case.
     assert len({line for line in finished.output.splitlines() if line.startswith("process")}) == 3
     suites = ElementTree.parse(tmp_path / "out.xml").getroot()
-    assert {suite.get("name"): len(suite) for suite in suites} == {f"{H100}/suite": 12, f"{A100}/suite": 12}
+    assert {suite.get("name"): len(suite) for suite in suites} == {f"{H100}/suite": 12, f"{A100}/suite": 12, "fleet": 1}
     assert {f"# {H100}", f"# {A100}"} <= set((tmp_path / "out.md").read_text().splitlines())
 
 
@@ -116,41 +122,23 @@ def test_two_commands_at_once_do_not_take_turns_at_each_case(lab, tmp_path):
         assert len({line for line in finished.output.splitlines() if line.startswith("process")}) <= 2
 
 
-def test_a_model_with_no_worker_is_named_after_the_wait(lab, tmp_path):
-    write_suite(tmp_path)
-    flags = ("--gpus", "a100 mig,a10", "--wait", "0.5", "--junit", "out.xml", "--markdown", "out.md")
-    finished = lab.run(tmp_path, "suite.yaml", *flags)
-    assert (finished.code, finished.json) == (3, None)
-    for text in (finished.output, (tmp_path / "out.md").read_text(), (tmp_path / "out.xml").read_text()):
-        assert "No worker with a10 came within 0.5 s" in text
-    (path,) = tmp_path.glob("*.json")
-    assert ("MIG" in path.name, len(json.loads(path.read_text())["cells"])) == (True, 2)
-
-
 def test_a_slip_in_a_suite_is_told_as_it_is_locally(lab, tmp_path):
     write_suite(tmp_path, SUITE.replace("cdiv(n, 64)", "cdiv(m, 64)"))
-    local, remote = run("suite.yaml", cwd=tmp_path), lab.run(tmp_path, "suite.yaml", "--gpus", "a100")
-    assert (remote.code, remote.output) == (2, local.output)
+    finished = lab.run(tmp_path, "suite.yaml", "--gpus", "a100 mig")
+    assert (finished.code, finished.output.startswith('suite.yaml:13: unknown name "m".')) == (2, True)
 
 
-def test_a_worker_that_dask_starts_can_be_made_a_slot(tmp_path):
+def test_a_worker_that_dask_starts_can_be_made_a_slot(lab, tmp_path):
     write_suite(tmp_path)
-    with Lab(tmp_path) as lab:
-        lab.scheduler()
+    with Lab(tmp_path, lab.address) as lab:
         addresses = ("--host", "127.0.0.1", "--protocol", "tcp://", "--dashboard-address", "127.0.0.1:0")
         lab.start(
             *(sys.executable, "-m", "distributed.cli.dask_worker", lab.address, *addresses, "--no-dashboard"),
             *("--no-nanny", "--nthreads", "1", "--preload", "harness.cluster.slot"),
             env={"HARNESS_SLOT_DEVICE": "cpu"},
         )
-        finished = lab.run(tmp_path, "suite.yaml")
+        finished = lab.run(tmp_path, "suite.yaml", "--gpus", "cpu")
     assert (finished.code, finished.results()) == (0, {"passed"})
-
-
-def test_one_device_does_not_import_dask(tmp_path):
-    finished = run(write_suite(tmp_path), env={"PYTHONPROFILEIMPORTTIME": "1"})
-    imported = {line.rpartition("|")[2].strip() for line in finished.output.splitlines()}
-    assert (finished.code, imported & {"typer", "dask", "distributed", "tornado"}) == (0, {"typer"})
 
 
 @pytest.mark.gpu

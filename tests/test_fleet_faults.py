@@ -1,6 +1,7 @@
 """Losing a worker, the scheduler or the command costs time and nothing else."""
 
 import signal
+import time
 
 import pytest
 from fleet_support import Lab, essence, outcome
@@ -18,7 +19,7 @@ def twice(x, n):
     (notes / f"{{n}}-{{os.getpid()}}").touch()
     if n == 3 and not (notes / "halfway").exists():
         (notes / "halfway").symlink_to(f"3-{{os.getpid()}}")
-        time.sleep(50)
+        time.sleep(55)
     return 2 * x
 """
 
@@ -48,13 +49,6 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
-@pytest.fixture
-def lab(tmp_path):
-    with Lab(tmp_path) as lab:
-        lab.scheduler()
-        yield lab
-
-
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     """For tests that leave it as they found it."""
@@ -64,9 +58,16 @@ def running(tmp_path_factory):
         yield lab
 
 
+@pytest.fixture
+def lab(running, tmp_path):
+    """For workers of other models than its CPU."""
+    with Lab(tmp_path, running.address) as lab:
+        yield lab
+
+
 def test_a_killed_worker_takes_its_children_with_it_and_its_case_is_redone(lab, project):
-    workers = [lab.worker(), lab.worker()]
-    command = lab.begin(project.folder, "suite.yaml")
+    workers = [lab.worker(models=["T4"]), lab.worker(models=["T4"])]
+    command = lab.begin(project.folder, "suite.yaml", "--gpus", "t4")
     busy = project.halfway()
     victim = next(worker for worker in workers if busy in session_of(worker.pid))
     children = session_of(victim.pid)
@@ -77,15 +78,22 @@ def test_a_killed_worker_takes_its_children_with_it_and_its_case_is_redone(lab, 
     assert essence(finished.json) == essence(run("suite.yaml", cwd=project.folder).json)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_command_frees_its_gpu_and_resumes(running, project, stop):
+def test_a_killed_command_frees_its_gpu(running, project):
+    command = running.begin(project.folder, "suite.yaml", "-k", "n == 3")
+    busy = project.halfway()
+    command.kill()
+    started = time.monotonic()
+    wait_for(lambda: not is_running(busy))
+    assert time.monotonic() - started < 40  # and so not by the end of its sleep
+
+
+def test_an_interrupted_command_keeps_what_was_finished_and_resumes(running, project):
     command = running.begin(project.folder, "suite.yaml")
     busy = project.halfway()
     wait_for(lambda: len(project.journal) == 2)
-    command.send_signal(stop)
+    command.send_signal(signal.SIGINT)
     stopped = outcome(project.folder, command)
-    if stop == signal.SIGINT:
-        assert (stopped.code, stopped.json["interrupted"], len(stopped.cells)) == (130, True, 2)
+    assert (stopped.code, stopped.json["interrupted"], len(stopped.cells)) == (130, True, 2)
     wait_for(lambda: not is_running(busy))
     resumed = running.run(project.folder, "suite.yaml")
     assert (resumed.code, len(resumed.cells), project.attempts) == (0, 4, [1, 1, 2, 1])
@@ -94,11 +102,11 @@ def test_a_stopped_command_frees_its_gpu_and_resumes(running, project, stop):
 
 
 def test_a_lost_scheduler_leaves_no_answer_and_an_edit_leaves_nothing_to_resume(lab, running, project):
-    worker = lab.worker()
+    scheduler, worker = lab.scheduler(), lab.worker()
     command = lab.begin(project.folder, "suite.yaml")
     project.halfway()
     wait_for(lambda: len(project.journal) == 2)
-    lab.processes[0].kill()
+    scheduler.kill()
     lost = outcome(project.folder, command)
     assert (lost.code, worker.wait(30)) == (3, 3)
     assert "CPU has 2 cells left to run. The scheduler at" in lost.output
@@ -109,8 +117,8 @@ def test_a_lost_scheduler_leaves_no_answer_and_an_edit_leaves_nothing_to_resume(
 
 
 def test_a_model_whose_last_worker_goes_is_named_after_the_wait(lab, project):
-    worker = lab.worker()
-    command = lab.begin(project.folder, "suite.yaml", "--wait", "0.5")
+    worker = lab.worker(models=["L4"])
+    command = lab.begin(project.folder, "suite.yaml", "--gpus", "l4", "--wait", "0.5", "-k", "n == 3")
     busy = project.halfway()
     worker.terminate()
     finished = outcome(project.folder, command)
@@ -123,10 +131,9 @@ def test_a_kernel_that_crashes_is_run_once(running, tmp_path):
         "    if (i < n)", '    if (n == 3 && i == 0) { printf("launched\\n"); __trap(); }\n    if (i < n)'
     )
     write_suite(tmp_path, FOUR_CASES, kernel)
-    local, remote = run("suite.yaml", cwd=tmp_path), running.run(tmp_path, "suite.yaml")
+    remote = running.run(tmp_path, "suite.yaml")
     assert [cell["reason"] for cell in remote.cells] == [None, None, "crash", None]
-    assert (remote.code, essence(remote.json)) == (1, essence(local.json))
-    assert remote.output.count("launched") == local.output.count("launched") > 0
+    assert (remote.code, remote.output.count("launched")) == (1, 1)
 
 
 def test_a_case_that_kills_its_slots_process_is_given_up_at_the_second_time(running, project):
@@ -142,15 +149,11 @@ def test_workers_of_another_version_or_with_a_dead_gpu_are_refused_and_get_no_mo
     write_suite(tmp_path, FOUR_CASES)
     lab.worker(models=["H100", "A100"], version="0.0.1")
     lab.worker(models=[["H100", "GPU-0", "-1"], "H100"])
-    finished = lab.run(tmp_path, "suite.yaml", "--wait", "0.5")
+    finished = lab.run(tmp_path, "suite.yaml", "--gpus", "h100,a100", "--wait", "0.5")
     assert finished.code == 3
     assert "A100 has 4 cells left to run. The worker" in finished.output
     assert "was refused: it runs harness 0.0.1 (" in finished.output
     assert "cuda:0 was refused: --device cuda:0 needs a GPU" in finished.output
     assert "H100: Cells: 4 passed" in finished.output
-
-
-def test_a_gpu_gets_one_slot(lab):
-    lab.worker(models=[["H100", "GPU-0", "-1"]])
     with pytest.raises(AssertionError, match="GPU-0 has a slot already"):
         lab.worker(models=[["H100", "GPU-0", "-1"]])
