@@ -10,7 +10,7 @@ from harness import gpus
 from harness.errors import Place, shown, suggest
 from harness.files import read_text
 
-_KEYS = ("targets", "emulate", "results", "threshold", "gpus")
+_KEYS = ("targets", "emulate", "results", "branch", "threshold", "gpus")
 DEFAULT_THRESHOLD = 0.02
 
 
@@ -21,6 +21,7 @@ class Settings:
     targets: tuple[gpus.Gpu, ...] | None = None  # None: every default target that the compiler knows
     emulate: gpus.Gpu | None = None
     threshold: float = DEFAULT_THRESHOLD  # for suites that set none
+    branch: str | None = None  # that `record` files runs on, in place of the results folder
     required: tuple[str, ...] = ()  # the GPU models without which `combine` has no answer
 
 
@@ -69,5 +70,6 @@ def _settings(path: Path, values: dict[str, Any]) -> Settings:
         targets=tuple(gpus.named(name, place("targets")) for name in values.get("targets", ())) or None,
         emulate=gpus.named(values["emulate"], place("emulate")) if "emulate" in values else None,
         threshold=read_percentage(values.get("threshold", f"{DEFAULT_THRESHOLD:%}"), place("threshold")),
+        branch=values.get("branch"),
         required=tuple(values.get("gpus", ())),
     )

@@ -10,9 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.command import run
+from benchmarks.command import ROOT
 from benchmarks.roofline.counters import METRICS, profile
+from harness.doctor.trials import measure_peaks
 from harness.report.tables import grouped
+from harness.runner.options import Listener, Options
+from harness.settings import Settings
 
 Cell = dict[str, Any]
 TARGET_SHARE = 0.7
@@ -20,15 +23,6 @@ TARGET_SHARE = 0.7
 
 def seconds(cell: Cell) -> float:
     return float(cell["time"]["median"])
-
-
-def measure_peaks(model: str) -> dict[str, float]:
-    done = run(Path(__file__).with_name("peaks.yaml"), "--device", "cuda")
-    if done["device"]["name"] != model:
-        sys.exit(f"The run is of {model}, but this GPU is {done['device']['name']}.")
-    return {
-        cell["params"].get("dtype", "bytes"): cell["cost"][cell["variant"]] / seconds(cell) for cell in done["cells"]
-    }
 
 
 def floor(cell: Cell, peaks: dict[str, float]) -> float:
@@ -51,7 +45,9 @@ def main() -> None:
     parser.add_argument("--profile", action="store_true", help="read the counters of what misses the roofline target")
     arguments = parser.parse_args()
     done = json.loads(arguments.run.read_text())
-    peaks = measure_peaks(done["device"]["name"])
+    here, peaks = measure_peaks(Options("cuda"), Settings(ROOT, ROOT / "results"), Listener())
+    if here.device.name != done["device"]["name"]:
+        sys.exit(f"The run is of {done['device']['name']}, but this GPU is {here.device.name}.")
     print(f"{done['device']['name']}: copy {peaks['bytes'] / 1e9:.0f} GB/s", end="")
     print("".join(f", {name} {peaks[name] / 1e12:.1f} TFLOP/s" for name in ("float32", "float64")))
     short = []

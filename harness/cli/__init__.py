@@ -17,7 +17,7 @@ from harness.report.units import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 # A command is a module of this package with a function of the same name.
-for _module in pkgutil.iter_modules(__path__):
+for _module in (each for each in pkgutil.iter_modules(__path__) if not each.name.startswith("_")):
     if _command := getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name, None):
         app.command()(_command)
 

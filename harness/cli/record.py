@@ -35,6 +35,8 @@ def record(
     ] = None,
     results: stored.Results = None,
     commit: Annotated[str | None, Option(metavar="HASH", help="The commit of runs that name none.")] = None,
+    branch: Annotated[str | None, Option(metavar="NAME", help="Commit to this git branch, not to a folder.")] = None,
+    push: Annotated[str | None, Option(metavar="REMOTE", help="Use, and push, the branch of this remote.")] = None,
 ) -> None:
     """File runs that were made elsewhere in the results database."""
     from harness.history import store
@@ -43,6 +45,9 @@ def record(
     from harness.history.runfile import read_run
 
     settings = stored.settings_with(results)
+    branch = branch or (None if results else settings.branch)
+    if (branch and results) or (push and not branch):
+        raise HarnessError("--branch takes the place of --results, and --push needs --branch. Give one or the other.")
     runs = []
     for path in files or []:
         run = read_run(path)
@@ -56,6 +61,15 @@ def record(
         if cause := objection(run):
             raise HarnessError(f"{shown(path)} cannot be recorded: {cause}. Nothing was recorded.")
         runs.append(run)
+    if branch and runs:
+        from harness.history.branch import record_on_branch
+
+        for warning in record_on_branch(runs, branch, push, settings.root):
+            print(printable(f"Warning: {warning}"))
+        print(printable(f"Recorded {counted(len(runs), 'run')} on the branch {branch}{f' of {push}' * bool(push)}."))
+        return
+    if branch:
+        raise HarnessError(f"Name a RUN.json to record on the branch {branch}, or a folder to rebuild with --results.")
     if not runs and not (settings.results / "runs").is_dir():
         raise HarnessError(f"{shown(settings.results)} holds no records to rebuild from. Name a RUN.json to record.")
     for warning in store.record(runs, settings.results, settings.root):

@@ -7,6 +7,7 @@ from typer import Option
 
 from harness.cli import flags, fleet_flags
 from harness.cli.outputs import require_writable, write_output
+from harness.errors import HarnessError
 
 
 def run(
@@ -25,6 +26,7 @@ def run(
     results: flags.Results = None,
     no_record: Annotated[bool, Option("--no-record", help="Leave the results folder alone.")] = False,
     commit: flags.Commit = None,
+    commits: Annotated[str | None, Option(metavar="A..B", help="Fill in history: run these commits.")] = None,
     cluster: fleet_flags.Cluster = None,
     models: fleet_flags.Gpus = None,
     wait: fleet_flags.Wait = fleet_flags.DEFAULT_WAIT,
@@ -33,9 +35,16 @@ def run(
     no_resume: fleet_flags.NoResume = False,
 ) -> None:
     """Compile, check, time and record kernel suites."""
-    from harness.suite.find import load_suites
+    from harness.runner.process import start_ahead
 
     fleet = fleet_flags.fleet_request(device, cluster, models, wait, tls, insecure, no_resume)
+    if fleet and commits:
+        raise HarnessError("--commits runs on one GPU at a time. Choose it with --device cuda:N.")
+    if not fleet:
+        start_ahead(for_gpu=device != "cpu")
+
+    from harness.suite.find import load_suites
+
     settings, chosen = flags.settings_here(results), flags.target_gpus(targets)
     loaded = load_suites(suites or [])
     for flag, path in (("--json", json), ("--markdown", markdown), ("--junit", junit)):
@@ -54,6 +63,10 @@ def run(
     options = Options(
         device, select, sweep, not no_bench, sanitize, commit, chosen, TimerOptions(timer.value, l2.value)
     )
+    if commits:
+        from harness.cli._commits import fill_history
+
+        raise typer.Exit(fill_history(suites or [], commits, options, settings, (json, markdown, junit), not no_record))
     if fleet:
         from harness.cluster.outputs import Outputs, deliver
         from harness.cluster.running import run_on_fleet

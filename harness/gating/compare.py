@@ -40,10 +40,11 @@ def compare(
     if policy.accept and not select(every, policy.accept, "--accept"):
         raise HarnessError(f'--accept "{policy.accept}" selects none of the {len(every)} cells. Write it as for -k.')
     with open_workshop(options, settings, listener) as workshop:
-        machine = workshop.machine
+        machine, home = workshop.machine, head.home or head.root
         gpus = tuple(dict.fromkeys((machine.gpu, *machine.targets)))
-        likeness = Likeness(Prints(head, head.root, workshop), Prints(base, head.root, workshop), gpus)
-        workshop.supervisor.isolate(likeness.base.isolation())
+        likeness = Likeness(Prints(head, home, workshop), Prints(base, home, workshop), gpus)
+        for prints in (likeness.base, likeness.head) if head.home else (likeness.base,):
+            workshop.supervisor.isolate(prints.isolation())
         found = survey(likeness, workshop, options, shortcut=policy.shortcut, part=part)
         if not found.cells and not found.removed and not part:
             raise HarnessError(f"where: leaves none of the selected cells on {machine.gpu.name}.")

@@ -71,7 +71,9 @@ class Repository:
 
     def line(self, first: str | None, last: str) -> list[Commit]:
         """The first parents from `last` back to, but without, `first`, oldest first. asv plots no others."""
-        span = [last, f"^{first}"] if first else [last, "-1"]
+        if self.is_shallow and not (first and self.is_ancestor(first, last)):
+            raise HarnessError(f"This clone is shallow, and lacks some of those commits. {_DEEPEN}")
+        span = [last, f"^{first}"] if first else [last]
         log = run_git(
             self.root, "log", "--first-parent", "--reverse", "--no-show-signature", "--format=%H %cI %s", *span
         )

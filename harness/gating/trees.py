@@ -21,6 +21,7 @@ class Tree:
     threshold: float = DEFAULT_THRESHOLD
     unreadable: tuple[str, ...] = ()  # the errors of suites that did not load
     strays: tuple[Suite, ...] = ()  # not asked for, but gone since, so one of those asked for may be its successor
+    home: Path | None = None  # the working tree, if this is a copy of a commit
 
     def told(self, message: str) -> str:
         """With its files named as git would: COMMIT:PATH."""
@@ -54,7 +55,9 @@ def export_tree(
     for path in gone:
         with contextlib.suppress(HarnessError):  # most YAML files are no suites
             strays.append(load_suite(path))
-    return Tree(folder, tuple(suites), commit, _threshold(folder, root, settings), tuple(unreadable), tuple(strays))
+    return Tree(
+        folder, tuple(suites), commit, _threshold(folder, root, settings), tuple(unreadable), tuple(strays), root
+    )
 
 
 def _threshold(folder: Path, root: Path, settings: Settings) -> float:

@@ -53,7 +53,8 @@ class Verdicts:
         if contests := self._contests[cell]:
             return min((self._contested(cell, result, each) for each in contests), key=_urgency)
         if cell in self._survey.identical:
-            return replace(result, verdict=Verdict.IDENTICAL)
+            change = Change(against=_name(twin)) if twin and _name(twin) != _name(cell) else None
+            return replace(result, verdict=Verdict.IDENTICAL, change=change)
         if twin is None:
             return self._given(cell, result, None, Verdict.ADDED)
         if not self._workshop.on_gpu:

@@ -32,13 +32,17 @@ def say(console: Console, text: str, style: str = "") -> None:
     console.print(Text(encodable, style), soft_wrap=True)
 
 
-def _show_findings(
+def show_table(table: Table, console: Console) -> None:
+    say(console, table.title, "bold")
+    console.print(_laid_out(table, console))
+    console.print()
+
+
+def show_findings(
     console: Console, all_tables: Iterable[Table], problems: Iterable[summary.Problem], warnings: Iterable[str]
 ) -> None:
     for table in all_tables:
-        say(console, table.title, "bold")
-        console.print(_laid_out(table, console))
-        console.print()
+        show_table(table, console)
     for problem in problems:
         say(console, problem.heading, "bold red" if problem.is_failure else "yellow")
         say(console, textwrap.indent(problem.body, "  ") + "\n")
@@ -52,7 +56,7 @@ def exit_style(exit_code: int) -> str:
 
 def show_brief(found: Brief, exit_code: int, console: Console) -> None:
     """What matters most comes last, where the eye is when the output ends."""
-    _show_findings(console, found.tables, found.problems, found.warnings)
+    show_findings(console, found.tables, found.problems, found.warnings)
     for notice in found.notices:
         say(console, f"For the reviewer: {notice}", "bold yellow")
     for line in found.lines:
@@ -61,7 +65,7 @@ def show_brief(found: Brief, exit_code: int, console: Console) -> None:
 
 
 def show(run: Run, console: Console, closing: Sequence[str] = ()) -> None:
-    _show_findings(console, tables(run), summary.problems(run), summary.warnings(run))
+    show_findings(console, tables(run), summary.problems(run), summary.warnings(run))
     say(console, summary.tally(run), exit_style(run.exit_code))
     for line in (summary.established(run), *closing):
         say(console, line)

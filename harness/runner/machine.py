@@ -1,5 +1,6 @@
 """Finding out what this machine can do: which device runs the cells, and which compilers there are."""
 
+import contextlib
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,8 @@ from harness.runner.messages import NoGpu, OpenCpu, Opened, OpenGpu
 from harness.runner.options import Options
 from harness.runner.supervisor import Supervisor
 from harness.settings import Settings
+
+_NOT_WANTED = NoGpu("--device is cpu", is_present=False)
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def open_machine(options: Options, settings: Settings, supervisor: Supervisor, p
     except MissingCompilerError as error:
         nvrtc = None
         warnings.append(f"Nothing was compiled for a GPU. {error}")
-    opened = NoGpu("--device is cpu", is_present=False) if index is None else _opened(supervisor)
+    opened = _NOT_WANTED if index is None else _opened(supervisor)
     if isinstance(opened, Opened):
         assert nvrtc is not None  # the worker has just used it
         info = replace(opened.info, compiler=nvrtc.name)
@@ -71,6 +74,15 @@ def open_machine(options: Options, settings: Settings, supervisor: Supervisor, p
         return Machine(info, gpu, targets, nvrtc, None, (*warnings, f"Nothing was executed. {error}"))
     compilers = ", ".join(compiler.name for compiler in (nvrtc, host) if compiler)
     return Machine(replace(opened.info, compiler=compilers), gpu, targets, nvrtc, host, tuple(warnings))
+
+
+def opened_gpu(options: Options) -> Opened | NoGpu:
+    """The GPU that `options` means, opened by a worker and closed again."""
+    if (index := gpu_index(options.device)) is None:
+        return _NOT_WANTED
+    with contextlib.closing(Supervisor(lambda _: None, for_gpu=True)) as supervisor:
+        supervisor.begin(OpenGpu(index, options.timer))
+        return _opened(supervisor)
 
 
 def _opened(supervisor: Supervisor) -> Opened | NoGpu:

@@ -34,7 +34,7 @@ class Activity(NamedTuple):
     name: bytes
 
 
-def _library(release: tuple[int, int]) -> ctypes.CDLL:
+def load_library(release: tuple[int, int]) -> ctypes.CDLL:
     name = f"libcupti.so.{release[0]}"
     folders = (root / part for root in toolkit.roots(release) for part in ("lib", "lib64"))
     beside = next((folder / name for folder in folders if (folder / name).exists()), None)
@@ -46,7 +46,7 @@ def _library(release: tuple[int, int]) -> ctypes.CDLL:
 
 class Cupti:
     def __init__(self, release: tuple[int, int]) -> None:
-        self._library = _library(release)
+        self._library = load_library(release)
         self._lent: dict[int, Any] = {}
         self._spare: list[Any] = []
         self._filled: list[tuple[int, int]] = []

@@ -1,7 +1,9 @@
 source: peaks.cu
 cases:
-  bench: {n: 2**27, steps: 4096}
-let: {threads: 8192 * gpu.sm_count}
+  bench: {steps: 4096}
+let:
+  n: 2**27 if gpu.l2_bytes > 2**25 else 2**25   # far beyond the cache, and within a small GPU's memory
+  threads: 8192 * gpu.sm_count
 variants:
   bytes:
     reference: reference.py:copy

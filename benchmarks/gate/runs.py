@@ -1,0 +1,124 @@
+"""One gate run after another, each in a repository of its own, through the command line."""
+
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.command import ROOT
+from benchmarks.repository import commit, harness
+from harness.doctor.probe import FEW_WORDS, Calibration, calibrate, write_suite
+from harness.runner.options import Listener, Options
+from harness.settings import Settings
+
+QUOTAS = {"nothing": 200, "under": 40, "curve": 42, "fine": 20, "loaded": 8}
+# Sixteen cells are bound by latency. Four read 1 to 32 MB on a GPU of 132 SMs.
+MICROSECONDS = (2, 2.5, 3, 4, 5, 6, 8, 12, 20, 30, 45, 70, 100, 200, 400, 1000)
+WORDS = (2048, 8192, 32768, 65536)
+# Within a run, each cell has another of these, so that some are slower and some are not.
+PLANTED = {
+    "nothing": (0,),
+    "under": (0.015,),
+    "curve": (0.01, 0.02, 0.025, 0.03, 0.04, 0.06, 0.1),
+    "fine": (0.0025, 0.01),
+    "loaded": (0, 0, 0, 0.1),
+}
+# Bursts with pauses between them, which are harder to notice than a steady load.
+_LOAD = """
+import random, time, cupy
+x = cupy.ones(2**27, "f"); x *= 1; print(flush=True)
+end = time.time() + 300
+while time.time() < end:
+    for _ in range(random.choice([1, 10, 300])): x *= 1
+    cupy.cuda.Device().synchronize(); time.sleep(random.choice([0, 0.003, 0.1]))
+"""
+
+
+class Trials:
+    def __init__(self, file: Path, version: str | None, scratch: Path, calibration: Calibration) -> None:
+        self._file, self._version, self._scratch, self._calibration = file, version, scratch, calibration
+        self._loads = {f"us_{us}".replace(".", "_"): calibration.load(FEW_WORDS, us * 1e-6) for us in MICROSECONDS}
+        self._loads |= {f"words_{words}": calibration.load(words) for words in WORDS}
+
+    @contextlib.contextmanager
+    def setting(self, step: str) -> Iterator[None]:
+        if step != "loaded":
+            yield
+            return
+        with subprocess.Popen([sys.executable, "-c", _LOAD], stdout=subprocess.PIPE) as other:
+            try:
+                assert other.stdout is not None and other.stdout.readline()
+                yield
+            finally:
+                other.kill()
+
+    def _gate(self, folder: Path, *flags: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        start, path = time.monotonic(), folder.with_suffix(".json")
+        done = harness(folder, "gate", "--base", "HEAD", "--device", "cuda", "--json", str(path), *flags)
+        seconds, run = round(time.monotonic() - start, 2), json.loads(path.read_text())
+        about = {"gpu": run["device"]["name"], "harness": self._version, "exit": done.returncode, "seconds": seconds}
+        return about, run["cells"]
+
+    def _keep(self, row: dict[str, Any]) -> None:
+        with self._file.open("a") as file:
+            file.write(json.dumps({"format": 1} | row, separators=(",", ":")) + "\n")
+
+    def run(self, step: str, number: int) -> None:
+        folder = self._scratch / f"{step}_{number}"
+        if step == "bundled":
+            self._bundled(folder)
+            return
+        shares = {name: PLANTED[step][(number + at) % len(PLANTED[step])] for at, name in enumerate(self._loads)}
+        write_suite(folder / "suites", self._loads)
+        commit(folder)
+        write_suite(
+            folder / "suites", {name: self._calibration.slowed(self._loads[name], shares[name]) for name in shares}
+        )
+        about, cells = self._gate(folder, "--time-identical", *["--threshold", "0.5%"] * (step == "fine"))
+        found = [
+            [
+                round(
+                    1e6 * (cell["change"]["base_median"] or self._calibration.seconds(self._loads[cell["variant"]])), 2
+                ),
+                cell["case"]["words"] > FEW_WORDS,
+                shares[cell["variant"]],
+                cell["verdict"],
+                cell["ratio"] and round(cell["ratio"], 4),
+                cell["change"]["processes"],
+            ]
+            for cell in cells
+        ]
+        self._keep({"step": step, "number": number, **about, "cells": found})
+
+    def _bundled(self, folder: Path) -> None:
+        """A comment in one kernel of the bundled suites, and then a change that makes it slower."""
+        for name in ("kernels", "suites"):
+            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+        commit(folder)
+        kernel = folder / "kernels/lowrank_sum/recompute.cu"
+        text = kernel.read_text()
+        edits = {
+            "comment": f"// A comment.\n{text}",
+            "code": text.replace("__syncthreads();", "__syncthreads(); __nanosleep(2000);"),
+        }
+        for edit, changed in edits.items():
+            kernel.write_text(changed)
+            about, cells = self._gate(folder)
+            counts = {
+                verdict: sum(cell["verdict"] == verdict for cell in cells) for verdict in {c["verdict"] for c in cells}
+            }
+            timed = sum(cell["time"] is not None for cell in cells)
+            self._keep({"step": "bundled", "number": 0, "edit": edit, **about, "verdicts": counts, "timed": timed})
+
+
+@contextlib.contextmanager
+def open_trials(file: Path, version: str | None) -> Iterator[Trials]:
+    calibration = calibrate(WORDS, Options("cuda"), Settings(ROOT, ROOT / "results"), Listener())
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Trials(file, version, Path(scratch), calibration)

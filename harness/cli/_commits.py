@@ -1,0 +1,76 @@
+"""The `--commits` of `harness run`, which imports this only on need."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.cli.outputs import write_output
+from harness.errors import HarnessError, shown
+from harness.gating.backfill import run_commits
+from harness.history import store
+from harness.history.records import objection
+from harness.history.runfile import dumps
+from harness.report import summary
+from harness.report.junit import junit_of_several
+from harness.report.markdown import _table
+from harness.report.tables import Table
+from harness.report.terminal import ProgressDisplay, exit_style, make_console, say, show_findings
+from harness.report.units import counted
+from harness.results import Outcome
+from harness.runner.options import Options
+from harness.settings import Settings
+
+
+def fill_history(
+    names: Sequence[Path], span: str, options: Options, settings: Settings, outputs: Sequence[Path | None], record: bool
+) -> int:
+    """`outputs` are those of --json, --markdown and --junit. Returns the exit code."""
+
+    for flag, given in (("--commit", options.commit), ("--sanitize", options.sanitize), ("--targets", options.targets)):
+        if given:
+            raise HarnessError(f"--commits does not go with {flag}. Leave one of them out.")
+    display = ProgressDisplay()
+    with display.progress:
+        steps = run_commits(names, span, options, settings, display)
+    runs = {step.commit.hash[:8]: step.run for step in steps}
+    rows = tuple(
+        (
+            str(step.commit)[:70],
+            *(str(sum(cell.outcome is each for cell in step.run.cells)) for each in Outcome),
+            str(step.measured),
+        )
+        for step in steps
+    )
+    table = Table(f"On {steps[0].run.device.name}", ("commit", *Outcome, "not seen before"), rows, 1)
+    json, markdown, junit = outputs
+    closing, warnings = [], [warning for run in runs.values() for warning in summary.warnings(run)]
+    try:
+        for name, run in runs.items() if json else ():
+            assert json is not None
+            write_output(json.with_name(f"{json.stem}.{name}{json.suffix}"), dumps(run))
+        if markdown:
+            write_output(markdown, _table(table) + "\n")
+        if junit:
+            write_output(junit, junit_of_several(runs, ()))
+        if fit := [run for run in runs.values() if record and not objection(run)]:
+            warnings += store.record(fit, settings.results, settings.root)
+            closing.append(f"Recorded {counted(len(fit), 'commit')} in {shown(settings.results)}.")
+        elif record:
+            closing.append(f"Not recorded: {objection(steps[-1].run)}.")
+    finally:
+        problems = {
+            each.heading: (name, each) for name, run in reversed(runs.items()) for each in summary.problems(run)
+        }
+        told = [replace(each, heading=f"From {name}: {each.heading}") for name, each in problems.values()]
+        show_findings(console := make_console(), [table], told, dict.fromkeys(warnings))
+        codes = {run.exit_code for run in runs.values() if run.cells or run.interrupted} or {3}
+        code = next(each for each in (130, 1, 3, 0) if each in codes)
+        ran = counted(sum(step.measured for step in steps), "distinct cell")
+        say(
+            console,
+            f"{'Interrupted. ' * (code == 130)}Ran {ran} for {counted(len(steps), 'commit')}.",
+            exit_style(code),
+        )
+        for line in closing:
+            say(console, line)
+    return code

@@ -1,0 +1,1 @@
+"""What this machine can do, and how small a slowdown it can detect."""

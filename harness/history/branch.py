@@ -1,0 +1,73 @@
+"""Results on a git branch of their own, so that recording them neither touches the code nor starts its CI again."""
+
+import random
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import HarnessError
+from harness.history import store
+from harness.history.provenance import GitError, git, run_git
+from harness.results import Run
+
+_ATTEMPTS = 8
+
+
+def _tip(project: Path, ref: str, remote: str | None) -> str | None:
+    if remote is None:
+        return git(project, "rev-parse", "--verify", "--quiet", ref)
+    tip = run_git(project, "ls-remote", "--end-of-options", remote, ref).partition("\t")[0]
+    if tip:
+        run_git(project, "fetch", "--quiet", "--end-of-options", remote, ref)
+    return tip or None
+
+
+def _commit_on(tip: str | None, runs: Sequence[Run], project: Path) -> tuple[str, list[str]]:
+    """A commit whose top folder is the results folder. It is made in a temporary folder, with an index of its own."""
+    with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
+        (folder := Path(scratch, "results")).mkdir()
+        tree = ("--git-dir", run_git(project, "rev-parse", "--absolute-git-dir"), "--work-tree", str(folder))
+
+        def there(*arguments: str) -> str:
+            return run_git(folder, *tree, "-c", "core.sparseCheckout=false", *arguments, index=Path(scratch, "index"))
+
+        if tip:
+            there("read-tree", tip)
+            there("checkout-index", "--all")
+            if not (folder / "runs").is_dir():
+                raise HarnessError("--branch names a branch that holds no results. Name a new one, such as results.")
+        warnings = store.record(runs, folder, project)
+        store.configuration_path(folder, project).unlink()  # its paths are this machine's
+        there("add", "--all")
+        content = there("write-tree")
+    if tip and content == run_git(project, "rev-parse", f"{tip}^{{tree}}"):
+        return tip, warnings
+    is_known = git(project, "var", "GIT_COMMITTER_IDENT") and git(project, "var", "GIT_AUTHOR_IDENT")
+    identity = () if is_known else ("-c", "user.name=harness", "-c", "user.email=")
+    message = f"Record {', '.join(dict.fromkeys(f'{run.device.name} at {str(run.commit)[:8]}' for run in runs))}"
+    return run_git(project, *identity, "commit-tree", content, *["-p", tip or ""] * bool(tip), given=message), warnings
+
+
+def record_on_branch(runs: Sequence[Run], branch: str, remote: str | None, project: Path) -> list[str]:
+    """With a `remote` it builds on that one's branch and pushes, again if another runner was first. Returns warnings."""
+    ref = f"refs/heads/{branch}"
+    if git(project, "check-ref-format", ref) is None:
+        raise HarnessError(f'--branch is "{branch}", which git does not allow. Try results.')
+    if remote is None and f"branch {ref}" in run_git(project, "worktree", "list", "--porcelain").split("\n"):
+        raise HarnessError(f"{branch} is checked out. Record there with --results DIR, or name another --branch.")
+    for attempt in range(1, _ATTEMPTS + 1):
+        tip = _tip(project, ref, remote)
+        commit, warnings = _commit_on(tip, runs, project)
+        try:
+            if remote:
+                run_git(project, "push", "--quiet", "--end-of-options", remote, f"{commit}:{ref}")
+            else:
+                run_git(project, "update-ref", ref, commit, tip or "")
+        except GitError:
+            if attempt == _ATTEMPTS or _tip(project, ref, remote) == tip:
+                raise
+            time.sleep(random.uniform(0, attempt / 2))
+        else:
+            break
+    return warnings
