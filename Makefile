@@ -10,10 +10,11 @@ PINS := torch==2.13.0 $(if $(filter 13,$(CUDA)),'cuda-toolkit==13.0.*')
 run: $(READY)
 	$(BIN)/harness run $(ARGS)
 
-# The timing tests need the GPU to themselves.
+# These need the GPU to themselves.
+ALONE := tests/test_gpu_timing.py tests/test_gpu_gate.py
 test: $(READY)
-	$(BIN)/python -m pytest tests/test_gpu_timing.py
-	$(BIN)/python -m pytest -n $(or $(JOBS),2) --dist loadfile --ignore tests/test_gpu_timing.py $(ARGS)
+	$(BIN)/python -m pytest $(ALONE)
+	$(BIN)/python -m pytest -n $(or $(JOBS),2) --dist loadfile $(addprefix --ignore=,$(ALONE)) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

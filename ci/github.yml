@@ -16,7 +16,7 @@ concurrency:
 
 env:
   HARNESS: .[cuda13]   # yours: what pip installs the harness from, such as kernel-harness[cuda13] @ git+https://...
-  GPUS: h100,h200      # yours: the models of the matrix below. A decision without one of them fails
+  GPUS: h100,h200      # yours: GPU models, which also label your runners. A decision without one of them fails
   BASE: ${{ github.event.pull_request.base.sha }}
   NUMBER: ${{ github.event.pull_request.number }}
 
@@ -24,7 +24,11 @@ jobs:
   # Most wrong kernels end here, before they cost GPU time.
   cpu:
     runs-on: ubuntu-latest
+    outputs:
+      gpus: ${{ steps.list.outputs.gpus }}
     steps:
+      - id: list
+        run: echo "gpus=[\"${GPUS//,/\",\"}\"]" >> "$GITHUB_OUTPUT"
       - uses: actions/checkout@v4
         with: {fetch-depth: 0, persist-credentials: false}
       - uses: actions/setup-python@v5
@@ -58,7 +62,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        gpu: [h100, h200]   # yours: labels of self-hosted runners
+        gpu: ${{ fromJSON(needs.cpu.outputs.gpus) }}
     runs-on: [self-hosted, "${{ matrix.gpu }}"]
     timeout-minutes: 30
     env:

@@ -7,9 +7,11 @@ from dataclasses import replace
 import pytest
 from support import commit
 
+from harness.errors import Place
 from harness.measure.statistics import summarise
 from harness.runner import workshop
 from harness.runner.executor import Executor
+from harness.suite.expr import Expr
 from harness.suite.scope import Scope
 
 KERNEL = """\
@@ -71,8 +73,8 @@ def part(run, suite):
 
 
 @contextmanager
-def posing_as_gpu():
-    """Kernels run on the CPU device. A cell takes as many microseconds as its `work`, give or take 0.2%."""
+def posing_as_gpu(microseconds="work"):
+    """Kernels run on the CPU device. A cell takes as long as that expression says, give or take 0.2%."""
     real, chance, requests = workshop.open_machine, random.Random(0), []
 
     def open_machine(*arguments):
@@ -82,7 +84,7 @@ def posing_as_gpu():
     def timed(executor, request):
         requests.append(request)
         scopes = (Scope(task.cell, executor._machine.gpu) for task in request.tasks)
-        times = (1e-6 * scope.lookup("work", scope.cell.variant.place) for scope in scopes)
+        times = (1e-6 * scope.value(Expr(microseconds, Place(""))) for scope in scopes)
         return tuple(
             summarise([each * chance.gauss(1, 0.002) for _ in range(30)], "test", "cold", []) for each in times
         )

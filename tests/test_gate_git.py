@@ -8,6 +8,8 @@ import pytest
 from gate_support import write
 from support import ROOT, commit, git, harness
 
+from harness.cli.gate import _accepted
+
 WRONG = [("factor.cuh", "2", "3")]
 
 
@@ -151,3 +153,15 @@ def test_github_gets_a_summary_and_annotations_and_no_commands_of_the_users(proj
     first, *lines = done.output.splitlines()
     (annotation,) = lines[lines.index(f"::{first.removeprefix('::stop-commands::')}::") + 1 :]
     assert annotation.startswith("::error title=suite/plain block=64 n=70 on CPU,file=suites/kernel.cu,line=6::")
+
+
+@pytest.mark.parametrize(
+    ("description", "accepted"),
+    [
+        ("Why.\r\nAccept-Slowdown: `suite/plain`\r\naccept-slowdown: n > 100\r\n", "('suite/plain') or (n > 100)"),
+        ("<!-- If it is meant:\nAccept-Slowdown: plain\n-->\nSay Accept-Slowdown: plain", None),
+    ],
+)
+def test_a_description_accepts_only_what_reviewers_can_see(monkeypatch, description, accepted):
+    monkeypatch.setenv("DESCRIPTION", description)
+    assert _accepted(None, "DESCRIPTION") == accepted

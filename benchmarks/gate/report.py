@@ -55,7 +55,8 @@ def report(rows: Sequence[Row]) -> str:
         missed = sum(cell.verdict in ("unchanged", "faster") and cell.planted >= 2 * limit for cell in cells)
         lines.append(
             f"{step}: {len(own)} runs {dict(Counter(row['gpu'] for row in own))}, {alarms} with a false alarm, "
-            f"exit codes {dict(Counter(row['exit'] for row in own))}, median {median(row['seconds'] for row in own):.1f} s; "
+            f"exit codes {dict(Counter(row['exit'] for row in own))}, "
+            f"median {median(row['seconds'] for row in own):.1f} s; "
             f"cells {dict(Counter(cell.verdict for cell in cells))}, {missed} cleared at twice the threshold or more"
         )
         lines += _curve(cells) if step != "nothing" else ()

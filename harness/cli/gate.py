@@ -1,5 +1,7 @@
 """`harness gate`."""
 
+import os
+import re
 from typing import Annotated
 
 import typer
@@ -10,12 +12,26 @@ from harness.cli.outputs import announce, require_writable
 from harness.errors import HarnessError
 
 
+def _accepted(accept: str | None, variable: str | None) -> str | None:
+    """What a template has in an HTML comment does not count, as no reviewer would see it."""
+    from harness.suite.cells import as_expression
+
+    visible = re.sub(r"<!--.*?(-->|\Z)", "", os.environ.get(variable or "", ""), flags=re.S)
+    lines = (line.strip(" \t\r`") for line in re.findall(r"^Accept-Slowdown:(.*)", visible, re.M | re.I))
+    found = list(filter(None, (accept, *lines)))
+    return found[0] if len(found) == 1 else " or ".join(f"({as_expression(each)})" for each in found) or None
+
+
 def gate(
     base: Annotated[str, Option(metavar="REF", help="Compare with the merge base of this and HEAD.")],
     suites: flags.Suites = None,
     device: fleet_flags.Device = "auto",
     select: flags.Select = None,
     accept: Annotated[str | None, Option(metavar="EXPR", help="Cells that may be slower, chosen as by -k.")] = None,
+    accept_from_env: Annotated[
+        str | None,
+        Option(metavar="NAME", help='A variable with a description, read for "Accept-Slowdown: EXPR" lines.'),
+    ] = None,
     threshold: flags.Threshold = None,
     budget: Annotated[float, Option(metavar="SECONDS", help="For further processes, for undecided cells.")] = 120,
     time_identical: Annotated[bool, Option("--time-identical", help="Check and time identical cells too.")] = False,
@@ -37,9 +53,13 @@ def gate(
     no_resume: fleet_flags.NoResume = False,
 ) -> None:
     """Say whether the working tree's kernels are still right, and faster or slower than a commit's."""
+    from harness.runner.process import start_ahead
+
+    if not (fleet := fleet_flags.fleet_request(device, cluster, models, wait, tls, insecure, no_resume)):
+        start_ahead(for_gpu=device != "cpu")
+
     from harness.suite.find import load_suites
 
-    fleet = fleet_flags.fleet_request(device, cluster, models, wait, tls, insecure, no_resume)
     settings, chosen, least = flags.settings_here(results), flags.target_gpus(targets), flags.fraction(threshold)
     if not budget >= 0:
         raise HarnessError(f"--budget is {budget:g}. Give a number of seconds, 0 or more.")
@@ -57,7 +77,7 @@ def gate(
     from harness.verdict.combination import combine
 
     options = Options(device, select, sweep, commit=commit, targets=chosen, timer=TimerOptions(timer.value, l2.value))
-    policy = Policy(least, budget, accept or None, shortcut=not time_identical)
+    policy = Policy(least, budget, _accepted(accept, accept_from_env), shortcut=not time_identical)
     if fleet:
         from harness.cluster.gating import decision, gate_on_fleet
         from harness.cluster.outputs import Outputs

@@ -50,7 +50,7 @@ def _commit_on(tip: str | None, runs: Sequence[Run], project: Path) -> tuple[str
 
 
 def record_on_branch(runs: Sequence[Run], branch: str, remote: str | None, project: Path) -> list[str]:
-    """With a `remote` it builds on that one's branch and pushes, again if another runner was first. Returns warnings."""
+    """With a `remote` it builds on that one's branch and pushes, again if another was first. Returns warnings."""
     ref = f"refs/heads/{branch}"
     if git(project, "check-ref-format", ref) is None:
         raise HarnessError(f'--branch is "{branch}", which git does not allow. Try results.')

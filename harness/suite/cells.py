@@ -58,12 +58,15 @@ class _AbsentAxisError(Exception):
     """The cell lacks an axis that other cells have."""
 
 
+def as_expression(text: str) -> str:
+    """Quotes a name such as my-suite or saxpy/scalar, which is none."""
+    return repr(text) if re.fullmatch(r"[\w./-]+", text) and not text.isidentifier() else text
+
+
 def select(cells: Sequence[Cell], text: str, flag: str = "-k") -> list[Cell]:
     """The cells that `-k text` asks for."""
     place = Place(flag)
-    if re.fullmatch(r"[\w./-]+", text) and not text.isidentifier():
-        text = repr(text)  # a name such as "my-suite" or "saxpy/scalar", which is no expression
-    expr = Expr(text, place)
+    expr = Expr(as_expression(text), place)
     axes = {name for cell in cells for name in cell.params | cell.case}
     words = {value for cell in cells for value in (cell.params | cell.case).values() if isinstance(value, str)}
 

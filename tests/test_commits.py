@@ -1,0 +1,89 @@
+"""`run --commits` and `bisect`, on a real repository and a CPU that poses as a GPU."""
+
+import json
+
+import pytest
+from gate_support import posing_as_gpu, write
+from support import commit, git, harness
+
+from harness.errors import NoAnswerError
+from harness.gating.backfill import run_commits
+from harness.gating.bisection import bisect, narrow
+from harness.gating.compare import Policy
+from harness.history.records import objection
+from harness.runner.options import Listener, Options
+from harness.settings import Settings
+
+SLOW = ("suite.yaml", "work: 100", "work: 110")
+RENAMED = ("suite.yaml", "plain:", "simple:")
+HISTORY = [
+    [("suite.yaml", "variants", "varients")],
+    [],
+    [("kernel.cu", "", "// A comment.\n")],
+    [("factor.cuh", "2", "3")],
+    [RENAMED],
+    [RENAMED, SLOW],
+    [RENAMED, SLOW, ("kernel.cu", "", "// Another.\n")],
+    [RENAMED, SLOW],
+]
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    root, hashes = tmp_path_factory.mktemp("history"), []
+    for edits in HISTORY:
+        write(root / "suites", edits)
+        hashes.append(commit(root))
+    write(root / "suites", [*HISTORY[-1], ("factor.cuh", "2", "4")])  # the working tree has no say
+    return root, hashes, (Settings(root, root / "results"), Listener())
+
+
+def test_each_commit_gets_a_run_and_each_binary_one_measurement(history):
+    root, hashes, rest = history
+    with posing_as_gpu() as requests:
+        steps = run_commits([root / "suites"], "..HEAD", Options("cpu"), *rest)
+    assert [step.run.commit for step in steps] == hashes
+    assert [step.measured for step in steps] == [0, 2, 0, 2, 0, 2, 0, 0]
+    assert [len(request.tasks) for request in requests] == [2]
+    assert f"{hashes[0][:8]}:suites/suite.yaml" in steps[0].run.warnings[0]
+    cells = [step.run.cells[-1] for step in steps[1:]]
+    assert [cell.time and round(1e6 * cell.time.median) for cell in cells] == [100, 100, None, 100, 110, 110, 110]
+    assert [cell.variant for cell in cells] == ["plain"] * 3 + ["simple"] * 4
+    assert cells[0].source != cells[1].source
+    assert [objection(step.run) for step in steps[1:]] == [None] * 7
+
+
+def test_commits_without_a_gpu_are_checked_and_not_recorded(history):
+    root, hashes, _ = history
+    done = harness(
+        "run", "--commits", f"{hashes[1]}..HEAD", "--device", "cpu", "--json", root.parent / "c.json", cwd=root
+    )
+    assert done.code == 1
+    assert f"From {hashes[3][:8]}: FAILED suite/plain" in done.output
+    assert json.loads((root.parent / f"c.{hashes[4][:8]}.json").read_text())["cells"][0]["outcome"] == "passed"
+    assert git(root, "status", "--porcelain") == "M suites/factor.cuh"
+
+
+@pytest.mark.parametrize(
+    ("span", "words"), [("HEAD", "Write A..B"), ("HEAD..HEAD~2", "holds no commit"), ("x..", '"x"')]
+)
+def test_a_wrong_range_is_refused(history, span, words):
+    done = harness("run", "--commits", span, cwd=history[0])
+    assert (done.code, words in done.output) == (2, True)
+
+
+def test_bisect_follows_a_cell_past_a_rename_and_a_broken_commit(history):
+    root, hashes, rest = history
+    with posing_as_gpu():
+        found = bisect([root / "suites"], (hashes[1], "HEAD"), Options("cpu"), Policy(), *rest, print)
+        assert [each.hash for each in found.suspects] == [hashes[5]]
+        assert (found.step.verdict, round(found.step.ratio, 2)) == ("slower", 1.1)
+        with pytest.raises(NoAnswerError, match="No cell is slower"):
+            bisect([root / "suites"], (hashes[5], "HEAD"), Options("cpu"), Policy(), *rest, print)
+
+
+@pytest.mark.parametrize("culprit", range(1, 10))
+def test_narrowing_names_all_that_may_be_to_blame(culprit):
+    assert narrow(9, lambda number: number >= culprit) == range(culprit, culprit + 1)
+    span = narrow(9, lambda number: None if number in (4, 5) else number >= culprit)
+    assert span == (range(4, 7) if culprit in (4, 5, 6) else range(culprit, culprit + 1))

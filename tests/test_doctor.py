@@ -1,0 +1,41 @@
+"""`harness doctor`."""
+
+import json
+from dataclasses import replace
+
+from gate_support import posing_as_gpu
+from support import harness
+
+from harness import gpus
+from harness.doctor.trials import climb
+from harness.report.doctor import conclusion, ladder_table
+from harness.results import Verdict
+from harness.runner.options import Listener, Options
+from harness.settings import Settings
+
+
+def test_without_a_gpu_it_measures_nothing_and_gives_remedies(tmp_path):
+    done = harness("doctor", "--device", "cpu", "--json", tmp_path / "doctor.json", env={"CXX": "absent"})
+    found = json.loads((tmp_path / "doctor.json").read_text())
+    items = {item["name"]: item for item in found["items"]}
+    assert (done.code, set(found)) == (0, {"format", "items"})
+    assert [items[name]["is_present"] for name in ("GPU", "compiler", "timer", "CPU device")] == [
+        False,
+        True,
+        True,
+        False,
+    ]
+    assert "g++" in items["CPU device"]["text"]
+    assert harness("doctor", "--device", "cuda:99").code == 3
+
+
+def test_planted_slowdowns_have_the_size_that_is_claimed(tmp_path):
+    settings = Settings(tmp_path, tmp_path, emulate=replace(gpus.table()["H100"], sm_count=1))
+    with posing_as_gpu("2 + 0.005 * steps"):
+        ladders = climb(0.02, Options("cpu"), settings, Listener())
+    assert all(abs(trial.ratio - 1 - trial.planted) < 0.003 for ladder in ladders for trial in ladder.trials)
+    assert ladder_table(ladders, 0.02).rows[0][1].startswith("unchanged")
+    text, is_fit = conclusion(ladders)
+    assert (is_fit, "2.5% at 300.0 us" in text) == (True, True)
+    nervous = replace(ladders[0], trials=(replace(ladders[0].trials[0], verdict=Verdict.SLOWER),))
+    assert not conclusion([nervous, *ladders])[1]
