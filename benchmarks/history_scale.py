@@ -77,6 +77,7 @@ def timed(folder: Path, *arguments: str) -> float:
 def is_met(name: str, target: float, times: list[float]) -> bool:
     median = statistics.median(times)
     print(f"{name}: median {median:.2f} s, slowest {max(times):.2f} s; the target is {target} s", flush=True)
+    print(f"  load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores", flush=True)
     return median < target
 
 
@@ -91,6 +92,7 @@ def main() -> int:
         if not (folder / "results").exists():
             write_history(folder, arguments.gpus, arguments.commits, arguments.cells)
             print(f"rebuild everything: {timed(folder, 'record'):.0f} s", flush=True)
+            os.sync()  # or the first commands would wait for the disk to take the whole history
 
         def record(workload: str = "first") -> float:
             commit = len(list((folder / "results" / "runs" / "Made-up-GPU-0").iterdir()))

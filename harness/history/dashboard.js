@@ -26,7 +26,7 @@
   function restyle(plot, options) {
     Object.assign(options.grid, { borderWidth: 1, borderColor: "#c9ced6" });
     Object.assign(options.series.bars, { fill: 0.85, lineWidth: 0 });
-    options.xaxes[0].autoscaleMargin = 0.02;
+    if (options.xaxes[0].mode === "categories") options.xaxes[0].autoscaleMargin = 0.02;
     options.yaxes[0].autoscaleMargin = 0.3;
     const { tickFormatter } = options.yaxes[0];
     if (tickFormatter) {

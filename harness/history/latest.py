@@ -96,7 +96,8 @@ def _methods(catalog: Catalog, query: Query, notes: list[str]) -> dict[str, str]
             gpus[suite][method].add(gpu)
     for name in query.suites:
         if name not in gpus:
-            raise HarnessError(f'{shown(catalog.results)} has no timings of "{name}". {suggest(name, gpus)}')
+            message = f'{shown(catalog.results)} has no timings of "{name}". Run it on a GPU, or name another suite.'
+            raise HarnessError("\n".join([*catalog.damaged, f"{message} {suggest(name, gpus)}"]))
     suites = query.suites or sorted(gpus)
     if query.method:
         if query.method not in (known := {method for suite in suites for method in gpus[suite]}):

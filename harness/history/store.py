@@ -79,7 +79,7 @@ def _derive(catalog: Catalog, warnings: list[str]) -> None:
             except HarnessError as error:
                 warnings.append(left_out(error))
             else:
-                _update(results / name, stamp.stamped(document, wanted), warnings)
+                _update(results / name, stamp.stamped(document, wanted), warnings, durable=False)
     # The folder may serve ordinary asv benchmarks too.
     _update(
         index, stamp.key_by_key({name: each for name, each in before.items() if not _is_ours(each)} | ours), warnings
@@ -104,10 +104,10 @@ def _existing(path: Path, warnings: list[str]) -> dict[str, Any]:
     return document
 
 
-def _update(path: Path, data: bytes, warnings: list[str]) -> None:
+def _update(path: Path, data: bytes, warnings: list[str], *, durable: bool = True) -> None:
     if not path.exists() or path.read_bytes() != data:
         _existing(path, warnings)
-        write_atomically(path, data)
+        write_atomically(path, data, durable=durable)
 
 
 def _renamed(path: Path, suffix: str) -> Path:
