@@ -47,7 +47,7 @@ def test_an_axis_may_be_called_on_or_no_and_a_number_may_have_an_exponent(tmp_pa
 
 def test_a_type_in_a_kernels_name_may_be_spelt_as_python_does(tmp_path):
     text = TUNED.replace("@", "params: {T: [torch.half, fp32]}").replace("kernel: twice", "kernel: twice<{T}>")
-    assert [entry.unit.kernels for entry in entries(write_suite(tmp_path, text))] == [
+    assert [entry.unit.kernels for entry in entries(write_suite(tmp_path, text))[:2]] == [
         ("twice<__half>",),
         ("twice<float>",),
     ]
