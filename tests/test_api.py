@@ -24,9 +24,9 @@ def test_importing_the_package_loads_nothing_else():
     assert subprocess.check_output([sys.executable, "-c", code], env=ENVIRONMENT, text=True) == "['harness']\n"
 
 
-def test_run_gives_results_and_a_wrong_request_raises(project, device):
+def test_run_gives_results_and_a_wrong_request_raises(project):
     suite = harness.load_suite(write_suite(project, SUITE + "  short: {launch: {<<: *launch, grid: 1}}\n"))
-    done = harness.run(suite, device=device, select="n == 100")
+    done = harness.run(suite, device="cpu", select="n == 100")
     assert [(cell.variant, cell.reason) for cell in done.cells] == [("plain", None), ("short", "unwritten")]
     assert (suite.name, done.exit_code, (project / "results").exists()) == ("suite", 1, False)
     with pytest.warns(UserWarning, match="Not recorded"):

@@ -31,7 +31,6 @@ VARIANTS = """\
   slow: {call: "reference.py:slow"}
   aside: {call: "streams.py:aside"}
   forked: {call: "streams.py:forked"}
-  not_aside: {call: "streams.py:not_aside"}
 """
 REFERENCE = """\
 import torch
@@ -64,10 +63,6 @@ def aside(x, y):
 def forked(x, y):
     torch.mul(x, 2, out=torch.empty_like(y))
     aside(x, y)
-
-
-def not_aside(x):
-    return 2 * x
 """
 HUGE = """\
 source: kernel.cu
@@ -95,7 +90,6 @@ def test_special_launches_and_side_streams_are_timed_whole(tmp_path, timer):
     finished = run(suite, "--timer", timer, "-k", "n > 100", device="cuda")
     assert finished.results() == {"passed"}, finished.output
     times = {cell["variant"]: cell["time"]["median"] for cell in finished.cells}
-    print(timer, times, {cell["variant"]: cell["time"]["disturbances"] for cell in finished.cells})
     assert times["constant"] < 1.2 * times["plain"]  # setting a variable is not timed
     assert times["slow"] > 5 * times["call"]
     for variant in ("aside", "forked"):

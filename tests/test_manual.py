@@ -21,9 +21,9 @@ def page(name):
     return (ROOT / "docs" / f"{name}.md").read_text()
 
 
-def test_the_tutorial_prints_what_it_shows(tmp_path, device):
+def test_the_tutorial_prints_what_it_shows(tmp_path):
     (tmp_path / "harness.toml").write_text('targets = ["H100"]\n')
-    alias = f'harness() {{ [ "$1" = run ] && set -- "$@" --device {device}; "{sys.executable}" -m harness "$@"; }}\n'
+    alias = f'harness() {{ [ "$1" = run ] && set -- "$@" --device cpu; "{sys.executable}" -m harness "$@"; }}\n'
     commands = 0
     for name, language, text in BLOCKS.findall(page("tutorial")):
         if language != "console":

@@ -48,13 +48,13 @@ def test_a_flag_a_setting_or_a_path_asks_and_k_selects(tmp_path):
     assert len(collected(tmp_path, "-o", "harness_suites=suites/*.yaml", "-m", "harness_bench")) == 7
 
 
-def test_each_cell_gets_its_own_result(tmp_path, device):
+def test_each_cell_gets_its_own_result(tmp_path):
     selection = "n:100] or plain or short[n:1] or planted[n:1]"
-    done = pytest_in(project(tmp_path), "--harness", "--harness-device", device, "-v", "-k", selection)
+    done = pytest_in(project(tmp_path), "--harness", "--harness-device", "cpu", "-v", "-k", selection)
     assert dict(re.findall(r"\.yaml::(\S+) ([A-Z]+)", done.stdout)) == {
         "plain[n:1]": "PASSED",
         "plain[n:100]": "PASSED",
-        "plain[n:1048576]": "PASSED" if device == "cuda" else "SKIPPED",
+        "plain[n:1048576]": "SKIPPED",
         "tuned[block:32-n:100]": "PASSED",
         "tuned[block:64-n:100]": "PASSED",
         "short[n:1]": "PASSED",

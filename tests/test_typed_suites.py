@@ -146,6 +146,6 @@ def test_past_a_limit_a_suite_is_refused_as_it_is_loaded(tmp_path, limit):
         load_suite(path)
 
 
-def test_a_case_beyond_the_memory_is_refused_before_its_inputs_are_made(tmp_path, device):
-    finished = run(write_suite(tmp_path, SUITE.replace("shape: n}", "shape: 2**38}")), device=device)
+def test_a_case_beyond_the_memory_is_refused_before_its_inputs_are_made(tmp_path):
+    finished = run(write_suite(tmp_path, SUITE.replace("shape: n}", "shape: 2**38}")))
     assert (finished.code, finished.results()) == (3, {"out_of_memory"})

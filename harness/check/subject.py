@@ -16,7 +16,6 @@ from harness.compiler.binary import Binary
 from harness.compiler.members import Record, Slot, bind_parameters, bind_variables
 from harness.device.elements import narrowed
 from harness.device.protocol import Device, Order
-from harness.files import read_text
 from harness.results import CellError, Reason
 from harness.suite.model import Function, Variant, Zero
 from harness.suite.plan import PlannedLaunch
@@ -126,11 +125,9 @@ class _Call:
             raise CellError(Reason.UNSUPPORTED, f"The CPU device cannot execute {function}, which uses {min(needs)}.")
         if device.tensor(0, 0) is None:
             raise CellError(Reason.UNSUPPORTED, f"{function} needs a build of torch with CUDA. Install one.")
-        for name in sorted(function.imports & {"triton"}):
-            if importlib.util.find_spec(name) is None:
-                raise CellError(Reason.UNSUPPORTED, f"{function} needs {name}. Install it: pip install {name}")
+        if "triton" in function.imports and importlib.util.find_spec("triton") is None:
+            raise CellError(Reason.UNSUPPORTED, f"{function} needs Triton. Install it: pip install triton")
         self._device, self._code, self._function = device, code, function
-        self._has_streams = "stream" in read_text(function.path).lower()
         self._torch = sys.modules["torch"]
         self._target = code.load(function, variant.timeout, Reason.CRASH, fresh=fresh)
         self._tf32 = variant.precision is not None and variant.precision.digits <= dtypes.TF32.digits
@@ -169,7 +166,7 @@ class _Call:
             run()
             self._device.join_streams()
 
-        return joined if timed and self._has_streams else run
+        return joined if timed else run
 
     def address(self, staged: Staged, array: Array) -> int:
         return staged.address(array)

@@ -102,12 +102,12 @@ def _joining_event() -> tuple[c_void_p, c_void_p]:
 
 
 def join_streams() -> None:
-    """Drivers before CUDA 12.5 cannot. There a call's side streams are joined only if the call does it."""
-    if hasattr(_library(), "cuCtxRecordEvent"):
+    """Where the driver cannot, as before CUDA 12.5, a call's side streams are joined only if the call does it."""
+    if hasattr(library := _library(), "cuCtxRecordEvent"):
         context, event = _joining_event()
-        _call("cuCtxRecordEvent", context, event)
-        _call("cuCtxWaitEvent", context, event)
-        _call("cuStreamWaitEvent", None, event, 0)
+        if library.cuCtxRecordEvent(context, event) == 0:
+            library.cuCtxWaitEvent(context, event)
+            library.cuStreamWaitEvent(None, event, 0)
 
 
 def supports_guards(index: int) -> bool:
