@@ -6,7 +6,7 @@ reference: ../kernels/disco_conv/reference.py:reduce_scatter
 cases:
   check:
     - {P: 1, M: 1, Ho: 1, Wo: 1}
-    - {P: 3, M: 5, Ho: [7, 4], Wo: 11}      # bands of 3, 3, 1 and of 1, 1, 2
+    - {P: 3, M: 5, Ho: [7, 4, 9], Wo: 11}   # bands of 3, 3, 1, of 1, 1, 2, and equal ones
     - {P: 5, M: 3, Ho: [10, 7], Wo: 44}
   bench:
     - {P: [2, 4], M: 260, Ho: 360, Wo: 720}

@@ -7,7 +7,7 @@ cases:
   check:
     - {T: 1, NB: 1, CB: 1, E: 1, K: 1, Kc: 1, R: 1, B: 1, data: exact}
     - {T: 2, NB: 2, CB: 3, E: 5, K: 5, Kc: 6, R: 3, B: 7, data: [exact, extreme]}
-    - {T: 2, NB: 1, CB: 2, E: 1, K: 67, Kc: 70, R: 5, B: 4, data: exact}
+    - {T: 2, NB: 1, CB: 2, E: 1, K: 67, Kc: 69, R: 5, B: 4, data: exact}
     - {T: 2, NB: 1, CB: 1, E: 1, K: 2, Kc: 3, R: 9, B: 68, data: exact}
     - {T: 1, NB: 2, CB: 2, E: 2, K: 64, Kc: 16, R: 4, B: 4, data: exact}    # tiles that divide exactly
   bench:

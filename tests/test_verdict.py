@@ -1,12 +1,14 @@
-"""The gate's statistics, on simulated noise, drift and outliers."""
+"""The gate's statistics, on simulated noise, drift and outliers, and on samples from an H100."""
 
+import json
 import math
 import random
 from collections import Counter
 
 import pytest
+from support import TESTS
 
-from harness.measure.pairs import measure_pairs
+from harness.measure.pairs import MOST_ROUNDS, measure_pairs
 from harness.measure.timer import CONTENDED, Batch, Job
 from harness.verdict.decision import decide
 from harness.verdict.evidence import Reading, interval, reading
@@ -108,3 +110,39 @@ def test_pairs_cancel_drift_and_outliers(ratio):
         readings.append(reading(head.samples, base.samples))
     low, high = interval(readings, 1e-6)
     assert ratio - 0.01 < low < ratio < high < ratio + 0.01
+
+
+RECORDED = json.loads((TESTS / "paired_samples.json").read_text())["nanoseconds"]
+
+
+def recorded_gates(planted, microseconds, threshold, count=60):
+    """Whole runs of 20 cells, whose processes are drawn from real ones."""
+    chance, rounds = random.Random(0), slice(MOST_ROUNDS)
+    pools = [
+        [
+            reading(*([1e-9 * sample for sample in side[rounds]] for side in sides))
+            for sides in zip(RECORDED[f"us_{us}_{planted}"], RECORDED[f"us_{us}_base"], strict=True)
+        ]
+        for us in microseconds
+    ]
+
+    def measure(keys):
+        return {key: chance.choice(pools[key % len(pools)]) for key in keys}
+
+    return [list(decide(dict.fromkeys(range(20), threshold), measure, lambda: False).values()) for _ in range(count)]
+
+
+@pytest.mark.parametrize("planted", ["same", "plus_1"])
+def test_real_samples_raise_no_alarm_under_the_threshold(planted):
+    runs = recorded_gates(planted, (2, 5, 30, 100), 0.02)
+    assert alarms(runs) == 0
+    assert share(runs, "unchanged") > 0.9
+    assert all(each.high < 1.04 for run in runs for each in run)
+
+
+@pytest.mark.parametrize(
+    ("planted", "microseconds", "threshold"),
+    [("plus_3", (30, 100), 0.02), ("plus_6", (5,), 0.02), ("plus_1", (100,), 0.005)],
+)
+def test_real_slowdowns_are_caught(planted, microseconds, threshold):
+    assert share(recorded_gates(planted, microseconds, threshold, 20), "slower") >= 0.95

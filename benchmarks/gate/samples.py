@@ -36,7 +36,7 @@ def main() -> None:
     samples: dict[str, Any] = {name: [] for name in loads}
     with tempfile.TemporaryDirectory() as folder, open_workshop(*setting) as workshop:
         cells = expand(load_suite(write_suite(Path(folder), loads)))
-        workshop.preload(cells, spares=4)
+        workshop.preload(cells, only_to_time=cells)
         tasks = tuple(filter(None, (workshop.executor.check(make_entry(cell, workshop.machine.gpu)) for cell in cells)))
         for _ in range(PROCESSES):
             workshop.supervisor.retire()

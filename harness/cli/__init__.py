@@ -43,6 +43,8 @@ def harness(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its results too
+    # Else importing NumPy leaves a thread spinning on every core for a while, in each worker.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     code: str | int | None = 0
     try:
         app(prog_name="harness")

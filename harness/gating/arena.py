@@ -1,7 +1,8 @@
 """Running what a survey asks for: the checks, and then the contests, over as many fresh processes as each needs."""
 
+import importlib
 import itertools
-import os
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from harness.runner.options import Listener
 from harness.runner.workshop import Workshop
 from harness.suite.axes import identity
 from harness.suite.cells import Cell
-from harness.verdict.decision import FEWEST, Decision, decide
+from harness.verdict.decision import Decision, decide
 from harness.verdict.evidence import Reading, interquartile_mean, reading
 
 _CONTENDER = 1.1  # a cell that is this much slower than the best of its side is not measured again
@@ -101,9 +102,10 @@ class Arena:
         self._entries = {cell: make_entry(self._runs_as.get(cell, cell), workshop.machine.gpu) for cell in cells}
         workshop.executor.compile_ahead(list(self._entries.values()))
         timed = [cell for contest in self._survey.contests for cell in contest.head + contest.base]
-        spares = max(1, min(2 * FEWEST - 2, len(os.sched_getaffinity(0)) // 2)) if timed else 0
+        if timed and workshop.on_gpu:
+            threading.Thread(target=importlib.import_module, args=["scipy.special"]).start()
         if self._entries:
-            workshop.preload([entry.cell for entry in self._entries.values()], spares=spares, only_to_time=timed)
+            workshop.preload([entry.cell for entry in self._entries.values()], only_to_time=timed)
         self._listener.started(workshop.machine.info, len(self._entries))
 
     def check(self) -> None:

@@ -7,8 +7,8 @@ from harness.measure.schedule import BATCH_SECONDS, Sampler, Series
 from harness.measure.timer import CONTENDED, Job, Timer
 from harness.results import Timing
 
-FEWEST_ROUNDS, MOST_ROUNDS = 6, 60
-_SECONDS = 0.006  # of a job's own time. More processes tell more than more samples in one
+FEWEST_ROUNDS, MOST_ROUNDS = 6, 30
+_SECONDS = 0.004  # of a job's own time. More processes tell more than more samples in one
 
 
 def measure_pairs(

@@ -1,11 +1,13 @@
 """A run on the terminal: colour and rules where there is one, plain text in a pipe."""
 
+import itertools
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 
 import rich.box
 import rich.table
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
@@ -34,7 +36,10 @@ def say(console: Console, text: str, style: str = "") -> None:
 
 def show_table(table: Table, console: Console) -> None:
     say(console, table.title, "bold")
-    console.print(_laid_out(table, console))
+    if console.is_terminal:
+        console.print(_laid_out(table, console))
+    else:
+        console.file.write(_plain(table).encode(console.encoding, errors="replace").decode(console.encoding))
     console.print()
 
 
@@ -69,6 +74,18 @@ def show(run: Run, console: Console, closing: Sequence[str] = ()) -> None:
     say(console, summary.tally(run), exit_style(run.exit_code))
     for line in (summary.established(run), *closing):
         say(console, line)
+
+
+def _plain(table: Table) -> str:
+    """For a pipe. Rich would take a millisecond a row."""
+    rows = [[printable(text).replace("\n", " ") for text in row] for row in (table.header, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(number: int, text: str) -> str:
+        room = " " * (widths[number] - cell_len(text))
+        return text + room if number < table.text_columns else room + text
+
+    return "".join(f" {'  '.join(itertools.starmap(padded, enumerate(row)))}".rstrip() + "\n" for row in rows)
 
 
 def _laid_out(table: Table, console: Console) -> rich.table.Table:

@@ -54,7 +54,7 @@ def why(cell: CellResult) -> str:
 
 def sentence(cell: CellResult) -> str:
     """A cell's verdict with its evidence, for where there is no table."""
-    amount = f" by {_percent(cell.ratio)} ({_interval(cell.change or Change())})" if cell.ratio else ""
+    amount = f", {_percent(cell.ratio)} ({_interval(cell.change or Change())})" if cell.ratio else ""
     return f"{_verdict(cell)}{amount}{': ' * bool(why(cell))}{why(cell)}"
 
 

@@ -24,6 +24,7 @@ class Preload:
     """Import these while there is nothing else to do. It gets no reply."""
 
     modules: tuple[str, ...]
+    for_gpu: bool = False  # and all that opening one takes, short of a context
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,10 @@ class Supervisor:
         return Worker(next_process(for_gpu=self._for_gpu))
 
     @property
+    def _on_gpu(self) -> bool:
+        return isinstance(self._opening, OpenGpu)
+
+    @property
     def lost_worker(self) -> bool:
         """Whether the last request ended its worker."""
         return self._worker is None
@@ -134,9 +138,9 @@ class Supervisor:
         opened: Opened | NoGpu = self._receive()
         return opened
 
-    def preload(self, modules: tuple[str, ...], spares: int, for_spares: tuple[str, ...] | None = None) -> None:
+    def preload(self, modules: tuple[str, ...], spares: int, for_spares: tuple[str, ...]) -> None:
         """A spare has made its imports, which take seconds, but holds no GPU."""
-        self._modules, self._wanted_spares = modules if for_spares is None else for_spares, spares
+        self._modules, self._wanted_spares = for_spares, spares
         if self._worker:
             self._worker.send(Preload(modules))
         self._top_up()
@@ -149,14 +153,19 @@ class Supervisor:
 
     def retire(self) -> None:
         """The next request goes to a fresh process."""
-        if self._worker:
-            self._worker.kill()
-        self._worker = None
+        retired, self._worker = self._worker, None
+        if retired:
+            retired.signal()
+            try:
+                with contextlib.suppress(CellError):  # that request will meet the same trouble, and report it
+                    self._replace()  # while the driver clears up after the old one
+            finally:
+                retired.kill()
 
     def _top_up(self) -> None:
         while len(self._spares) < self._wanted_spares:
             self._spares.append(spare := self._new_worker())
-            spare.send(Preload(self._modules))
+            spare.send(Preload(self._modules, for_gpu=True))
 
     def ask(self, request: object) -> Any:
         """The reply. Raises CellError if that is the reply, or if there was none."""
@@ -192,7 +201,7 @@ class Supervisor:
         self._worker = self._spares.pop(0) if self._spares else self._new_worker()
         # Faults come in runs, as a faulty variant has several cells.
         most = min(_MOST_SPARES, len(os.sched_getaffinity(0)) // 2)
-        self._wanted_spares = max(self._wanted_spares, min(most, self._wanted_spares * 2))
+        self._wanted_spares = max(self._wanted_spares, min(most, self._wanted_spares * 2 or self._on_gpu))
         self._top_up()
         if self._opening:
             self._worker.send(self._opening)

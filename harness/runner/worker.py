@@ -3,12 +3,12 @@
 import contextlib
 import ctypes
 import importlib
-import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from harness.compiler.nvrtc import INSTALL
+from harness.compiler.nvrtc import INSTALL, Nvrtc
 from harness.device.cuda import driver
 from harness.device.cuda.faults import as_cell_error
 from harness.device.cuda.lock import GpuLock
@@ -24,6 +24,17 @@ from harness.suite.model import Function
 
 _OWN_WORK_SECONDS = 600
 _LOCK_SECONDS = 86_400
+
+
+def _preload(request: messages.Preload) -> None:
+    """Whoever needs what fails here will report it."""
+    for name in request.modules:
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+    if request.for_gpu:
+        with contextlib.suppress(Exception):
+            importlib.import_module("harness.device.cuda.timer")
+            Nvrtc()
 
 
 class _Worker:
@@ -45,9 +56,7 @@ class _Worker:
     def serve(self) -> None:
         while (request := self._connection.recv()) is not None:
             if isinstance(request, messages.Preload):
-                for name in request.modules:
-                    with contextlib.suppress(Exception):  # whoever needs the module will report it
-                        importlib.import_module(name)
+                _preload(request)
                 continue
             if isinstance(request, messages.Isolate):
                 self._code.isolate(request)
@@ -100,10 +109,12 @@ class _Worker:
             return NoGpu(f"there is no GPU {request.index}; the driver sees {count}, numbered from 0", is_present=False)
         self._lock = GpuLock(driver.uuid(request.index), lambda: self._connection.send(Phase(_LOCK_SECONDS)))
         try:
-            with self._lock.held(alone=False):
-                threading.Thread(target=driver.create_context, args=[request.index]).start()  # during CuPy's import
+            with ThreadPoolExecutor(1) as meanwhile:
+                meanwhile.submit(self._lock.held(alone=False)(driver.create_context), request.index)
                 from harness.device.cuda.device import CudaDevice
 
+                Nvrtc()
+            with self._lock.held(alone=False):
                 device = CudaDevice(request.index)
         except Exception as error:
             remedy = "" if getattr(error, "status", None) in (2, 46) else f". {INSTALL}"  # full; in exclusive use

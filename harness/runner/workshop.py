@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import secrets
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -42,20 +43,21 @@ class Workshop:
     def on_gpu(self) -> bool:
         return self.machine.info.kind == "cuda"
 
-    def preload(self, cells: Sequence[Cell], *, spares: int = 1, only_to_time: Sequence[Cell] = ()) -> None:
-        """Let the workers import what these cells need. Only a GPU's worker is dear enough to keep spares of.
+    def preload(self, cells: Sequence[Cell], *, only_to_time: Sequence[Cell] = ()) -> None:
+        """Let the workers import what these cells need. On a GPU, spares wait with their imports done.
 
-        Spares that are meant `only_to_time` some cells have no use for the references.
+        If torch is needed, one stands by for a crash. More do if some cells are to be timed in fresh processes, and
+        those have no use for the references.
         """
 
         def modules(cells: Sequence[Cell], functions: Iterable[Function | None]) -> tuple[str, ...]:
-            torch = any(each and "torch" in each.imports for each in functions) or any(
-                cell.variant.call for cell in cells
-            )
-            return ("cupy", "harness.device.cuda.timer") * self.on_gpu + ("torch",) * torch
+            imported = any(each and "torch" in each.imports for each in functions)
+            return ("torch",) * (imported or any(cell.variant.call for cell in cells))
 
-        light = modules(only_to_time, (cell.variant.inputs for cell in only_to_time)) if only_to_time else None
-        self.supervisor.preload(modules(cells, functions_of(cells)), spares * self.on_gpu, light)
+        own = modules(cells, functions_of(cells))
+        theirs = modules(only_to_time, (cell.variant.inputs for cell in only_to_time)) if only_to_time else own
+        spares = min(5 if theirs else 2, max(1, len(os.sched_getaffinity(0)) // 2)) if only_to_time else len(own)
+        self.supervisor.preload(own, spares * self.on_gpu, theirs)
 
     def run(
         self,
