@@ -21,12 +21,16 @@ harness.cli.main()
 
 
 class Lab:
-    def __init__(self, folder, address=None):
-        """`address` is that of another lab's scheduler."""
+    def __init__(self, folder, address=None, *, nvrtc=False):
+        """`address` is that of another lab's scheduler. Without `nvrtc`, slots are spared the slow import of CuPy."""
         self.folder, self.processes, self.address = folder, [], address
         self._log = folder / "sockets.log"
         self._log.touch()
         path = f"{TESTS / 'loopback'}:{ENVIRONMENT['PYTHONPATH']}"
+        if not nvrtc:
+            (folder / "hidden").mkdir()
+            (folder / "hidden/cupy.py").write_text("raise ImportError\n")
+            path = f"{folder / 'hidden'}:{path}"
         self.env = {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "", "SOCKET_LOG": str(self._log)}
 
     def __enter__(self):

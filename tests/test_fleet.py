@@ -63,7 +63,7 @@ def test_one_device_does_not_import_dask(project):
 
 def test_a_worker_with_none_of_the_files_gives_the_outcomes_of_a_local_run(lab, tmp_path, project):
     folder, local = project
-    with Lab(tmp_path, lab.address) as lab:
+    with Lab(tmp_path, lab.address, nvrtc=True) as lab:
         command = lab.begin(folder, "--gpus", "cpu")
         assert "Waiting for a worker" in command.stdout.readline()
         hidden = [(folder / name, tmp_path / name) for name in ("code", "shared", "package", "suites")]
@@ -82,7 +82,7 @@ def test_a_worker_with_none_of_the_files_gives_the_outcomes_of_a_local_run(lab, 
 
 def test_the_devices_of_one_machine_need_no_cluster(tmp_path, project):
     folder, local = project
-    with Lab(tmp_path) as lab:
+    with Lab(tmp_path, nvrtc=True) as lab:
         flags = ("--device", "cpu,cpu", "--targets", "H100", "--json", tmp_path / "out.json")
         finished = outcome(tmp_path, lab.harness("run", *flags, cwd=folder))
     assert essence(finished.json) == essence(local.json)
@@ -93,6 +93,7 @@ def test_every_model_gets_every_cell_a_case_stays_on_one_gpu_and_a_missing_model
     reference = "import os\ndef twice(x):\n    print('process', os.getpid())\n    return 2 * x\n"
     suite = SUITE.replace("[1, 100]", "[1, 2, 3, 4, 5, 6]") + "  second: {launch: *launch}\n"
     write_suite(tmp_path, suite, reference=reference)
+    (tmp_path / "out.json").write_text('{"of an earlier run": true}')
     flags = ("--gpus", "h100,a100,a10", "--wait", "0.5", "--junit", "out.xml", "--markdown", "out.md")
     finished = lab.run(tmp_path, "suite.yaml", *flags)
     assert (finished.code, finished.json) == (3, None)

@@ -66,16 +66,17 @@ def lab(running, tmp_path):
 
 
 def test_a_killed_worker_takes_its_children_with_it_and_its_case_is_redone(lab, project):
-    workers = [lab.worker(models=["T4"]), lab.worker(models=["T4"])]
+    victim = lab.worker(models=["T4"] * 3)
     command = lab.begin(project.folder, "suite.yaml", "--gpus", "t4")
     busy = project.halfway()
-    victim = next(worker for worker in workers if busy in session_of(worker.pid))
     children = session_of(victim.pid)
+    assert busy in children
     victim.kill()
+    lab.worker(models=["T4"])
     finished = outcome(project.folder, command)
     wait_for(lambda: not any(map(is_running, children)))
     assert (finished.code, project.attempts[2]) == (0, 2)
-    assert essence(finished.json) == essence(run("suite.yaml", cwd=project.folder).json)
+    assert essence(finished.json) == essence(run("suite.yaml", cwd=project.folder, env=lab.env).json)
 
 
 def test_a_killed_command_frees_its_gpu(running, project):

@@ -17,9 +17,9 @@ from harness.cluster.job import Job
 from harness.cluster.journal import Journal
 from harness.cluster.lane import Lane
 from harness.cluster.progress import FleetProgress
+from harness.cluster.release import release
 from harness.cluster.request import Request
 from harness.cluster.servers import local_cluster, remote_cluster
-from harness.cluster.slot import release
 from harness.errors import shown
 from harness.report.terminal import make_console
 from harness.report.units import counted

@@ -15,9 +15,10 @@ from harness.cluster.journal import Finished, Journal
 from harness.cluster.lane import Lane
 from harness.cluster.parcel import Codec
 from harness.cluster.progress import FleetProgress
+from harness.cluster.release import release
 from harness.cluster.request import Request
 from harness.cluster.servers import job_key
-from harness.cluster.slot import NAME, Label, perform, release, resource
+from harness.cluster.slot import NAME, Label, perform, resource
 from harness.cluster.tenant import Answer, Kind
 from harness.errors import HarnessError
 from harness.gpus import is_model
@@ -113,7 +114,7 @@ class Dispatch:
                 )
         for slot in (slot for address, slot in before.items() if address not in self._slots):
             if (lane := self.lanes.get(slot.model)) and not lane.is_over:
-                self._warn(lane, f"The worker {slot.title} was lost. Nothing that it had not finished was kept.")
+                self._warn(lane, f"The worker {slot.title} was lost. What it had not finished goes to another.")
 
     def _resumed(self, lane: Lane) -> Lane:
         lane.finished = self._journal.read(lane.model, len(lane.shares))
@@ -139,9 +140,8 @@ class Dispatch:
         return unseen if names or self.lanes else ["any GPU"]
 
     def _absent(self, name: str) -> str:
-        present = f"There is only: {', '.join(sorted({slot.model for slot in self._slots.values()}))}." * bool(
-            self._slots
-        )
+        models = ", ".join(sorted({slot.model for slot in self._slots.values()}))
+        present = models and f"There is only: {models}."
         if self._request.scheduler is None:
             return f"This machine has no {name}. {present}"
         remedy = f"Start one with: harness worker {self._request.scheduler}"
@@ -186,9 +186,8 @@ class Dispatch:
         lane, number = sent.lane, sent.number
         try:
             slot, answer = future.result(timeout=_FETCH_SECONDS)
-        except distributed.KilledWorker:
-            lane.given_up[number] = "Its case was on more than one worker as that died, so it was sent to no other."
-            return
+        except distributed.KilledWorker:  # perhaps only because Dask moved it to another slot of a dying machine
+            slot, answer = None, Answer(Kind.LOST, message="its workers died")
         except Exception as error:  # cancelled, or its worker went before the answer was fetched
             slot, answer = None, Answer(Kind.LOST, message=repr(error))
         finally:

@@ -17,7 +17,7 @@ try:
             # Dask always opens HTTP ports, which TLS does not guard. They serve nothing, and on loopback.
             "distributed.scheduler.http.routes": [],
             "distributed.worker.http.routes": [],
-            "distributed.scheduler.allowed-failures": 1,  # a case that takes two machines down goes no further
+            "distributed.scheduler.allowed-failures": 1,  # a case that takes machines down must not tour the fleet
             "distributed.scheduler.worker-ttl": "60s",
         }
     )

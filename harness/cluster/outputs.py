@@ -1,5 +1,6 @@
 """The runs of several models, as files and on the terminal."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +30,9 @@ class Outputs:
     def run_files(self, harvest: Harvest) -> list[tuple[Path | None, Callable[[], str]]]:
         """The JSON and the JUnit. One model with nothing missing gets the files of a single device."""
         runs = harvest.runs
+        if self.json and any(self.json_of(model, harvest) != self.json for model in runs):
+            with contextlib.suppress(OSError):
+                self.json.unlink()  # an earlier run's, which would pass for this one's
         as_junit = partial(junit, *runs.values()) if harvest.is_plain else partial(junit_of_several, runs, harvest.gaps)
         return [
             *((self.json_of(model, harvest), partial(dumps, runs[model])) for model in runs),
@@ -50,6 +54,7 @@ class Outputs:
 def _overview(harvest: Harvest) -> list[tuple[str, int]]:
     """A line for each model, with its exit code."""
     lines = [(f"{model}: {summary.tally(run)}", run.exit_code) for model, run in harvest.runs.items()]
+    lines += [("Interrupted before any case was finished.", 130)] * (harvest.interrupted and not harvest.runs)
     return lines + [(f"No answer: {gap}", 3) for gap in harvest.gaps]
 
 

@@ -15,12 +15,14 @@ from typing import Any
 
 from harness.cluster.belongings import Belongings
 from harness.cluster.job import Job
-from harness.errors import HarnessError, shown
+from harness.cluster.release import release
+from harness.errors import HarnessError, NoAnswerError, shown
 from harness.suite.cells import Cell
 
 
 @dataclass(frozen=True)
 class _Parcel:
+    release: str
     job: bytes
     cwd: str
     imports: list[str]
@@ -58,6 +60,7 @@ def contents(found: Belongings) -> dict[str, bytes]:
 
 def pack(job: Job, found: Belongings, files: dict[str, bytes] | None) -> bytes:
     parcel = _Parcel(
+        release=release(),
         job=_dumps(job, lambda each: os.path.normpath(each.absolute()) if isinstance(each, Path) else None),
         cwd=str(Path.cwd()),
         imports=list(map(str, found.imports)),
@@ -71,6 +74,8 @@ def pack(job: Job, found: Belongings, files: dict[str, bytes] | None) -> bytes:
 def unpack(data: bytes, folder: Path) -> tuple[Job, "Codec"]:
     """This process moves in: its working directory and its imports become the caller's."""
     parcel: _Parcel = pickle.loads(data)
+    if parcel.release != release():
+        raise NoAnswerError(f"its harness has been changed to {release()} since it started. Restart it.")
     top = "" if parcel.files is None else str(folder.resolve())
     if parcel.files is not None:
         for name in (parcel.cwd, *parcel.folders):

@@ -3,36 +3,23 @@
 A worker that something else starts, as dask-jobqueue does, becomes one with `--preload harness.cluster.slot`.
 """
 
-import hashlib
 import os
 import secrets
 import socket
 import threading
 import time
 from dataclasses import asdict, dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import harness
 from harness.cluster.cards import Card, cards
 from harness.cluster.engine import distributed
+from harness.cluster.release import release
 from harness.cluster.tenant import Answer, Kind, Tenant
 from harness.errors import HarnessError
 
 NAME = "harness"  # of the plugin, of a slot's entry in the scheduler's list, and of the topic of its progress
 _CLAIM_SECONDS = 1  # for which a slot waits for its job's next share, since a change of job costs a new worker
 _IDLE_SECONDS = 5  # after which a job is taken to be over, and the GPU is let go
-
-
-@cache
-def release() -> str:
-    """Two checkouts can differ under one version number, and then their results must not mix either."""
-    package = Path(harness.__file__).parent
-    code = (".py", ".cu", ".cuh", ".h", ".cpp", ".toml")
-    names = sorted(str(path.relative_to(package)) for path in package.rglob("*") if path.suffix in code)
-    digest = hashlib.sha256(b"".join((package / name).read_bytes() for name in names if not name.startswith("bundled")))
-    return f"{harness.__version__} ({digest.hexdigest()[:8]})"
 
 
 def resource(model: str) -> str:
