@@ -41,7 +41,7 @@ def _curve(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def report(rows: Sequence[Row]) -> str:
-    lines = []
+    lines: list[str] = []
     for step in dict.fromkeys(row["step"] for row in rows):
         own = [row for row in rows if row["step"] == step]
         if step == "bundled":

@@ -36,8 +36,8 @@ def harness(
 ) -> None:
     """Check and time CUDA kernels on every GPU that matters.
 
-    Exit codes: 0 all is fine; 1 a kernel is wrong or does not compile; 2 the command line or a suite is wrong;
-    3 no answer.
+    Exit codes: 0 all is fine; 1 a kernel is wrong, does not compile or got slower; 2 the command line or a suite is
+    wrong; 3 no answer.
     """
 
 
