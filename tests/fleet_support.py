@@ -26,11 +26,10 @@ class Lab:
         self.folder, self.processes, self.address = folder, [], address
         self._log = folder / "sockets.log"
         self._log.touch()
-        path = f"{TESTS / 'loopback'}:{ENVIRONMENT['PYTHONPATH']}"
+        path = f"{folder / 'hidden'}:{TESTS / 'loopback'}:{ENVIRONMENT['PYTHONPATH']}"
+        (folder / "hidden").mkdir()
         if not nvrtc:
-            (folder / "hidden").mkdir()
             (folder / "hidden/cupy.py").write_text("raise ImportError\n")
-            path = f"{folder / 'hidden'}:{path}"
         self.env = {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "", "SOCKET_LOG": str(self._log)}
 
     def __enter__(self):

@@ -3,6 +3,7 @@
 import sys
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from fleet_support import Lab, essence, outcome
 from support import KERNEL, SUITE, TIMED_SUITE, commit, run, write_suite
@@ -22,6 +23,10 @@ PROJECT = {
   broken: {defines: {FACTOR: "?"}, launch: *launch, where: n == 7}
 ship: plain
 """,
+    "suites/loaded.yaml": SUITE.replace("kernel.cu", "../code/kernel.cu\ninclude: ../code/include")
+    .replace("reference.py", "../code/reference.py")
+    .replace("[1, 100]", "5")
+    .replace("shape: n}", "shape: n, file: '../inputs/x_{n}.npy'}"),
     "code/kernel.cu": '#include "../shared/alias.cuh"\n' + KERNEL.replace("2 *", "FACTOR *"),
     "shared/real.cuh": "#include <lib/factor.h>\n",
     "code/include/lib/factor.h": "#ifndef FACTOR\n#define FACTOR 2\n#endif\n",
@@ -50,9 +55,12 @@ def project(tmp_path_factory):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     (folder / "shared/alias.cuh").symlink_to("real.cuh")
+    (folder / "inputs").mkdir()
+    np.save(folder / "inputs/x_5.npy", np.arange(5, dtype=np.float32))
     commit(folder)
     local = run(cwd=folder, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert local.results() == {"passed", "mismatch", "reference_error", "compile_error"}
+    assert local.results("loaded") == {"passed"}
     return folder, local
 
 
@@ -66,7 +74,7 @@ def test_a_worker_with_none_of_the_files_gives_the_outcomes_of_a_local_run(lab, 
     with Lab(tmp_path, lab.address, nvrtc=True) as lab:
         command = lab.begin(folder, "--gpus", "cpu")
         assert "Waiting for a worker" in command.stdout.readline()
-        hidden = [(folder / name, tmp_path / name) for name in ("code", "shared", "package", "suites")]
+        hidden = [(folder / name, tmp_path / name) for name in ("code", "inputs", "shared", "package", "suites")]
         try:
             for path, away in hidden:
                 path.rename(away)

@@ -77,8 +77,8 @@ def test_a_gate_through_a_cluster_sees_a_change_to_a_file_that_only_python_names
     paths = repository(root, {"reads": ([("reference.py", "", reference)], []), "untouched": ([], [])})
     (root / "tables/factor.dat").write_text("3")
     gate = ("gate", "--base", "HEAD", *paths)
-    assert harness(*gate, "--device", "cpu", "--json", tmp_path / "local.json", cwd=root).code == 1
-    with Lab(tmp_path, nvrtc=True) as lab:
+    with Lab(tmp_path) as lab:
+        assert lab.harness(*gate, "--device", "cpu", "--json", tmp_path / "local.json", cwd=root).code == 1
         lab.scheduler()
         empty = lab.harness(*gate, "--cluster", lab.address, "--wait", 0, "--junit", tmp_path / "out.xml", cwd=root)
         assert (empty.code, "No worker with h100" in empty.output) == (3, True)
