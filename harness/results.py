@@ -171,6 +171,7 @@ class CellResult:
     error: Accuracy | None = None
     repeatable: bool | None = None
     replay: str = ""
+    gpu: str | None = None  # the UUID of the one that ran it, where several of a model shared the run
     verdict: Verdict | None = None
     ratio: float | None = None  # head over base
     accepted: bool = False
@@ -188,8 +189,6 @@ class CellResult:
             return False
         change = self.change or Change()
         return change.high is None or change.high >= 1 + 2 * (change.threshold or 0)
-
-    gpu: str | None = None  # the UUID of the one that ran it, where several of a model shared the run
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from harness.history.records import objection
 from harness.history.runfile import dumps
 from harness.report import summary
 from harness.report.junit import junit_of_several
-from harness.report.markdown import _table
+from harness.report.markdown import markdown_table
 from harness.report.tables import Table
 from harness.report.terminal import ProgressDisplay, exit_style, make_console, say, show_findings
 from harness.report.units import counted
@@ -49,7 +49,7 @@ def fill_history(
             assert json is not None
             write_output(json.with_name(f"{json.stem}.{name}{json.suffix}"), dumps(run))
         if markdown:
-            write_output(markdown, _table(table) + "\n")
+            write_output(markdown, markdown_table(table) + "\n")
         if junit:
             write_output(junit, junit_of_several(runs, ()))
         if fit := [run for run in runs.values() if record and not objection(run)]:

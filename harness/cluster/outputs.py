@@ -12,7 +12,7 @@ from harness.history.records import safe_name
 from harness.history.runfile import dumps
 from harness.report import summary
 from harness.report.junit import junit, junit_of_several
-from harness.report.markdown import _LIMIT, _escaped, markdown
+from harness.report.markdown import COMMENT_LIMIT, escaped, markdown
 from harness.report.terminal import exit_style, make_console, say, show
 from harness.results import Run
 
@@ -62,16 +62,16 @@ def fleet_markdown(harvest: Harvest) -> str:
     """Within the length of one comment, which the models with the worst news have the first claim on."""
     if harvest.is_plain:
         return markdown(*harvest.runs.values())
-    text = "".join(f"- {_escaped(line)}\n" for line, _ in _overview(harvest)) + "\n"
+    text = "".join(f"- {escaped(line)}\n" for line, _ in _overview(harvest)) + "\n"
     for model, run in sorted(harvest.runs.items(), key=lambda item: (item[1].exit_code != 1, not item[1].exit_code)):
-        if len((text + (section := markdown(run))).encode()) > _LIMIT:
+        if len((text + (section := markdown(run))).encode()) > COMMENT_LIMIT:
             troubled = replace(run, cells=tuple(cell for cell in run.cells if cell.reason), targets=())
             section = (
                 "Only the cells that did not pass are shown, for length.\n\n" + markdown(troubled).split("\n\n", 2)[2]
             )
-        if len((text + section).encode()) > _LIMIT:
+        if len((text + section).encode()) > COMMENT_LIMIT:
             section = "It is left out for length. The JSON has everything.\n\n"
-        text += f"# {_escaped(model)}\n\n{section}"
+        text += f"# {escaped(model)}\n\n{section}"
     return text
 
 

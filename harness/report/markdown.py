@@ -9,12 +9,12 @@ from harness.report.verdicts import Brief, brief
 from harness.results import Run
 from harness.verdict.combination import combine
 
-_LIMIT = 65_000  # GitHub takes 65,536 characters in a comment
+COMMENT_LIMIT = 65_000  # GitHub takes 65,536 characters in a comment
 _LONGEST_PROBLEM = 3000
 _FIRST_FEW = 8
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """Character references, so that no markup, link or @mention can form."""
     return re.sub(
         r"[\\`*_\[\]<>|&#@~!$\n]|(?<=\w):(?=\S)|(?<=www)\.", lambda match: f"&#{ord(match[0])};", printable(text)
@@ -26,32 +26,32 @@ def _fenced(text: str) -> str:
     return f"{fence}text\n{printable(text)}\n{fence}"
 
 
-def _table(table: Table) -> str:
+def markdown_table(table: Table) -> str:
     rule = ["---" if number < table.text_columns else "--:" for number in range(len(table.header))]
-    rows = [table.header, rule, *([_escaped(text) for text in row] for row in table.rows)]
-    return f"### {_escaped(table.title)}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    rows = [table.header, rule, *([escaped(text) for text in row] for row in table.rows)]
+    return f"### {escaped(table.title)}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _problem(problem: summary.Problem) -> str:
-    return f"**{_escaped(problem.heading)}**\n\n{_fenced(problem.body[:_LONGEST_PROBLEM])}"
+    return f"**{escaped(problem.heading)}**\n\n{_fenced(problem.body[:_LONGEST_PROBLEM])}"
 
 
 def brief_markdown(found: Brief) -> str:
     """The first few of each kind of bad news come before the tables, so that no kind can crowd out another."""
-    notices = [f"> **For the reviewer:** {_escaped(text)}" for text in found.notices]
+    notices = [f"> **For the reviewer:** {escaped(text)}" for text in found.notices]
     problems = [_problem(problem) for problem in found.problems]
     first = min(_FIRST_FEW, sum(problem.is_failure for problem in found.problems))
     return _within_limit(
         [
-            f"## {_escaped(found.headline)}",
-            "\n".join(f"- {_escaped(line)}" for line in found.lines),
+            f"## {escaped(found.headline)}",
+            "\n".join(f"- {escaped(line)}" for line in found.lines),
             *notices[:_FIRST_FEW],
             *problems[:first],
-            *map(_table, found.tables[:1]),
+            *map(markdown_table, found.tables[:1]),
             *notices[_FIRST_FEW:],
             *problems[first:],
-            *(f"Warning: {_escaped(warning)}" for warning in found.warnings),
-            *map(_table, found.tables[1:]),
+            *(f"Warning: {escaped(warning)}" for warning in found.warnings),
+            *map(markdown_table, found.tables[1:]),
         ]
     )
 
@@ -60,10 +60,10 @@ def markdown(run: Run) -> str:
     if run.base is not None:
         return brief_markdown(brief(combine([run]), run.exit_code))
     sections = [
-        f"## {_escaped(summary.tally(run))}\n\n{_escaped(summary.established(run))}",
+        f"## {escaped(summary.tally(run))}\n\n{escaped(summary.established(run))}",
         *map(_problem, summary.problems(run)),
-        *(f"Warning: {_escaped(warning)}" for warning in summary.warnings(run)),
-        *map(_table, tables(run)),
+        *(f"Warning: {escaped(warning)}" for warning in summary.warnings(run)),
+        *map(markdown_table, tables(run)),
     ]
     return _within_limit(sections)
 
@@ -71,7 +71,7 @@ def markdown(run: Run) -> str:
 def _within_limit(sections: list[str]) -> str:
     text = ""
     for number, section in enumerate(sections):
-        if len(text.encode()) + len(section.encode()) > _LIMIT:
+        if len(text.encode()) + len(section.encode()) > COMMENT_LIMIT:
             return f"{text}{len(sections) - number} more sections are left out for length. The JSON has everything.\n"
         text += f"{section}\n\n"
     return text

@@ -4,6 +4,7 @@ import itertools
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import rich.box
 import rich.table
@@ -28,18 +29,23 @@ def make_console(*, stderr: bool = False) -> Console:
     return Console(file=stream, markup=False, emoji=False, highlight=False, width=None if stream.isatty() else 10_000)
 
 
+def _encodable(text: str, console: Console) -> str:
+    return printable(text).encode(console.encoding, errors="replace").decode(console.encoding)
+
+
 def say(console: Console, text: str, style: str = "") -> None:
     """Long lines are left whole, so that a path or a command can be copied."""
-    encodable = printable(text).encode(console.encoding, errors="replace").decode(console.encoding)
-    console.print(Text(encodable, style), soft_wrap=True)
+    console.print(Text(_encodable(text, console), style), soft_wrap=True)
 
 
-def show_table(table: Table, console: Console) -> None:
-    say(console, table.title, "bold")
+def show_table(table: Table, console: Console, style: str = "bold") -> None:
+    say(console, table.title, style)
+    header, *rows = (tuple(_encodable(text, console) for text in row) for row in (table.header, *table.rows))
+    table = replace(table, header=header, rows=tuple(rows))
     if console.is_terminal:
-        console.print(_laid_out(table, console))
+        console.print(_laid_out(table))
     else:
-        console.file.write(_plain(table).encode(console.encoding, errors="replace").decode(console.encoding))
+        console.file.write(_plain(table))
     console.print()
 
 
@@ -78,7 +84,7 @@ def show(run: Run, console: Console, closing: Sequence[str] = ()) -> None:
 
 def _plain(table: Table) -> str:
     """For a pipe. Rich would take a millisecond a row."""
-    rows = [[printable(text).replace("\n", " ") for text in row] for row in (table.header, *table.rows)]
+    rows = [[text.replace("\n", " ") for text in row] for row in (table.header, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(number: int, text: str) -> str:
@@ -88,20 +94,16 @@ def _plain(table: Table) -> str:
     return "".join(f" {'  '.join(itertools.starmap(padded, enumerate(row)))}".rstrip() + "\n" for row in rows)
 
 
-def _laid_out(table: Table, console: Console) -> rich.table.Table:
-    laid_out = rich.table.Table(
-        box=rich.box.SIMPLE_HEAD if console.is_terminal else None, show_edge=False, collapse_padding=console.is_terminal
-    )
+def _laid_out(table: Table) -> rich.table.Table:
+    laid_out = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     for number, name in enumerate(table.header):
-        laid_out.add_column(name, justify="left" if number < table.text_columns else "right", overflow="fold")
+        laid_out.add_column(Text(name), justify="left" if number < table.text_columns else "right", overflow="fold")
     for name, *rest in table.rows:
-        entries = [Text(printable(text)) for text in rest]
+        entries = [Text(text) for text in rest]
         for entry in entries:
             for word, colour in _COLOURS.items():
                 entry.highlight_words([word], colour)
-        laid_out.add_row(
-            Text(printable(name).encode(console.encoding, errors="replace").decode(console.encoding)), *entries
-        )
+        laid_out.add_row(Text(name), *entries)
     return laid_out
 
 

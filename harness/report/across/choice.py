@@ -7,9 +7,8 @@ from typing import Any
 from rich.console import Console
 
 from harness.report.across.findings import name_of, short
-from harness.report.across.text import print_table
 from harness.report.tables import Table
-from harness.report.terminal import say
+from harness.report.terminal import say, show_table
 from harness.report.units import counted
 from harness.verdict.choice import Advice, Pick, Switch
 from harness.verdict.choice_suite import Check, Choice
@@ -90,7 +89,7 @@ def show(choices: Sequence[Choice], notes: Sequence[str], checks: Sequence[Check
         console.print()
         for table in (_per_gpu(choice), _losses(choice)):
             if table.rows:
-                print_table(table, console)
+                show_table(table, console, "dim")
         for line in [f"Gap: {gap}" for gap in choice.gaps] + [""] * bool(choice.gaps):
             say(console, line, "yellow")
     for note in notes:

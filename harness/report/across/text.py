@@ -9,9 +9,9 @@ from rich.console import Console
 
 from harness.report.across import findings
 from harness.report.across.findings import Report, duration, percent, short, standing, times
-from harness.report.markdown import _escaped, _table
+from harness.report.markdown import escaped, markdown_table
 from harness.report.tables import Table
-from harness.report.terminal import _laid_out, say
+from harness.report.terminal import say, show_table
 from harness.report.units import printable
 from harness.results import label
 from harness.verdict.contest import Contest, Spot
@@ -92,26 +92,17 @@ def _title(contest: Contest) -> str:
     return findings.name_of(contest) + f" ({details})" * bool(details)
 
 
-def print_table(table: Table, console: Console) -> None:
-    def shown(row: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(printable(text).encode(console.encoding, "replace").decode(console.encoding) for text in row)
-
-    say(console, table.title, "dim")
-    console.print(_laid_out(replace(table, header=shown(table.header), rows=tuple(map(shown, table.rows))), console))
-    console.print()
-
-
 def show(report: Report, console: Console, *, cells: bool) -> None:
     for contest in report.contests:
         say(console, _title(contest), "bold")
         say(console, findings.headline(contest) + "\n", "green")
         for each in _tables(contest, cells=cells):
-            print_table(each, console)
+            show_table(each, console, "dim")
         lines = [(line, "red") for line in findings.failures(contest)]
         lines += [(f"Flip: {line}", "yellow") for line in findings.flips(contest)]
         for line, style in lines + [("", "")] * bool(lines):
             say(console, line, style)
-    print_table(_models(report), console)
+    show_table(_models(report), console, "dim")
     for note in _notes(report):
         say(console, note, "yellow")
     say(console, findings.tie_rule(report))
@@ -119,14 +110,14 @@ def show(report: Report, console: Console, *, cells: bool) -> None:
 
 def markdown(report: Report, *, cells: bool) -> str:
     def table(each: Table) -> str:
-        return _table(replace(each, header=tuple(map(_escaped, each.header))))
+        return markdown_table(replace(each, header=tuple(map(escaped, each.header))))
 
     def bullets(lines: list[str]) -> str:
-        return "\n".join(f"- {_escaped(line)}" for line in lines)
+        return "\n".join(f"- {escaped(line)}" for line in lines)
 
     sections = ["# Kernels across GPUs", table(_models(report)), bullets([*_notes(report), findings.tie_rule(report)])]
     for contest in report.contests:
-        sections += [f"## {_escaped(_title(contest))}", _escaped(findings.headline(contest))]
+        sections += [f"## {escaped(_title(contest))}", escaped(findings.headline(contest))]
         sections += [bullets(findings.failures(contest)), *map(table, _tables(contest, cells=cells))]
         sections += ["### Where the ranking flips", bullets(findings.flips(contest))] if contest.flips else []
     return "\n\n".join(filter(None, sections)) + "\n"
