@@ -237,7 +237,9 @@ def test_recording_opens_no_older_record_and_rewrites_no_older_file(tmp_path, mo
     inode, read = older.stat().st_ino, catalog.read_record
     monkeypatch.setattr(catalog, "read_record", lambda path: opened.append(path.name) or read(path))
     record(tmp_path / "clone", made_up(3, cell(), cell(variant="added"), commit="c" * 40))
-    assert (opened, older.stat().st_ino) == (["cccccccc-run3.jsonl"], inode)
+    assert (opened, older.stat().st_ino) == ([], inode)
+    store.record([], tmp_path / "clone" / "results", tmp_path / "clone")
+    assert len(opened) == 3
 
 
 def test_a_workload_that_differs_by_gpu_is_no_former_one():

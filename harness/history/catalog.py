@@ -1,10 +1,11 @@
 """What a results folder holds, found without opening the records that asv's files already account for."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from harness.history.outline import Outline, outline_of
 from harness.history.records import left_out, read_record
 from harness.history.series import Series
 from harness.history.stamp import Stamp, read_stamp
+from harness.results import Run
 
 OUTLINES = ".outlines"
 
@@ -68,15 +70,16 @@ class Catalog:
         return self.results / "runs" / entry.file
 
 
+@cache
 def milliseconds(date: str) -> int:
     return round(1000 * datetime.fromisoformat(date).timestamp())
 
 
-def read_catalog(results: Path, trust: Trust = Trust.LENGTH) -> Catalog:
-    """It writes nothing."""
+def read_catalog(results: Path, trust: Trust = Trust.LENGTH, at_hand: Mapping[Path, Run] | None = None) -> Catalog:
+    """It writes nothing. `at_hand` has records that were just written, and need not be read back."""
     catalog = Catalog(results)
-    for name, _ in _files(results, ".json"):
-        if stamp := read_stamp(results / name, verify=trust is not Trust.LENGTH):
+    for name, file in _files(results, ".json"):
+        if stamp := read_stamp(file, verify=trust is not Trust.LENGTH):
             catalog.stamps[name] = stamp
     for path in (results / OUTLINES).glob("[!.]*"):
         if (outline := Outline(path.read_bytes())).digest == path.name:
@@ -87,7 +90,7 @@ def read_catalog(results: Path, trust: Trust = Trust.LENGTH) -> Catalog:
     for name, file in _files(results / "runs", ".jsonl"):
         try:
             is_known = name in known and known[name].size == file.stat().st_size
-            catalog.entries.append(known[name] if is_known else _opened(catalog, name))
+            catalog.entries.append(known[name] if is_known else _opened(catalog, name, at_hand or {}))
         except HarnessError as error:
             catalog.damaged.append(left_out(error))
     catalog.entries.sort(key=lambda entry: (milliseconds(entry.commit_date), milliseconds(entry.started), entry.id))
@@ -120,9 +123,9 @@ def _files(root: Path, suffix: str) -> list[tuple[str, os.DirEntry[str]]]:
     ]
 
 
-def _opened(catalog: Catalog, name: str) -> Entry:
+def _opened(catalog: Catalog, name: str, at_hand: Mapping[Path, Run]) -> Entry:
     path = catalog.results / "runs" / name
-    run = read_record(path)
+    run = at_hand.get(path) or read_record(path)
     outline = outline_of(run)
     catalog.outlines.setdefault(outline.digest, outline)
     device, size, date = run.device, path.stat().st_size, run.commit_date or run.started

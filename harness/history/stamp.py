@@ -8,7 +8,6 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 FORMAT = 1
@@ -35,10 +34,10 @@ def stamped(document: Mapping[str, Any], stamp: Stamp) -> bytes:
     return _OPENING + _members({"harness": fields}) + body
 
 
-def read_stamp(path: Path, *, verify: bool) -> Stamp | None:
+def read_stamp(path: os.PathLike[str], *, verify: bool) -> Stamp | None:
     """None unless the file is as we wrote it, going by its length or, with `verify`, by all of it."""
     try:
-        with path.open("rb") as file:
+        with open(path, "rb", buffering=1024) as file:  # noqa: PTH123 (a Path for each of thousands takes longer)
             if file.readline(len(_OPENING)) != _OPENING:
                 return None
             fields = json.loads(file.readline().removeprefix(_KEY))

@@ -13,7 +13,7 @@ from harness.errors import HarnessError, shown
 from harness.files import write_atomically
 from harness.history import asv, stamp
 from harness.history.catalog import OUTLINES, Catalog, Trust, read_catalog
-from harness.history.records import left_out, read_record, record_path, safe_name, write_record
+from harness.history.records import left_out, objection, read_record, record_path, safe_name, write_record
 from harness.history.runfile import NewerFormatError
 from harness.results import Run
 
@@ -32,9 +32,10 @@ def record(runs: Sequence[Run], results: Path, project: Path, trust: Trust | Non
     try:
         results.mkdir(parents=True, exist_ok=True)
         with FileLock(results / ".lock"):
-            for run in runs:
-                _add(run, results, warnings)
-            catalog = read_catalog(results, trust or (Trust.LENGTH if runs else Trust.NEVER))
+            added = {
+                record_path(run, results): run for run in runs if _add(run, results, warnings) and not objection(run)
+            }
+            catalog = read_catalog(results, trust or (Trust.LENGTH if runs else Trust.NEVER), added)
             warnings += catalog.damaged
             _derive(catalog, warnings)
             for name, lines in _FOR_GIT.items():
@@ -47,7 +48,8 @@ def record(runs: Sequence[Run], results: Path, project: Path, trust: Trust | Non
     return warnings
 
 
-def _add(run: Run, results: Path, warnings: list[str]) -> None:
+def _add(run: Run, results: Path, warnings: list[str]) -> bool:
+    """Whether the run is new."""
     if (path := record_path(run, results)).exists():
         try:
             read_record(path)
@@ -55,7 +57,9 @@ def _add(run: Run, results: Path, warnings: list[str]) -> None:
             raise
         except HarnessError:
             _set_aside(path, warnings)
+    is_new = not path.exists()
     write_record(run, results)
+    return is_new
 
 
 def _derive(catalog: Catalog, warnings: list[str]) -> None:
