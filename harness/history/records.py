@@ -63,10 +63,12 @@ def record_path(run: Run, results: Path) -> Path:
 
 def write_record(run: Run, results: Path) -> Path:
     """Filing the same run twice changes nothing."""
-    cells = (replace(cell, time=cell.time and replace(cell.time, samples=()), replay="") for cell in run.cells)
-    header = runfile.encode(replace(run, cells=tuple(cells), targets=()))
-    rows = [_without_blanks(cell) for cell in header.pop("cells")]
-    lines = (json.dumps(row, allow_nan=False, separators=(",", ":")) for row in (header | {"count": len(rows)}, *rows))
+    header = runfile.encode(replace(run, cells=(), targets=())) | {"count": len(run.cells)}
+    del header["cells"]
+    # vars gives what asdict does, without copying every value.
+    rows = (vars(cell) | {"time": cell.time and replace(cell.time, samples=()), "replay": ""} for cell in run.cells)
+    encoder = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=vars)
+    lines = map(encoder.encode, (header, *map(_without_blanks, rows)))
     data = ("\n".join(lines) + "\n").encode()
     path = record_path(run, results)
     if not path.exists():

@@ -40,7 +40,7 @@ def read_stamp(path: os.PathLike[str], *, verify: bool) -> Stamp | None:
         with open(path, "rb", buffering=1024) as file:  # noqa: PTH123 (a Path for each of thousands takes longer)
             if file.readline(len(_OPENING)) != _OPENING:
                 return None
-            fields = json.loads(file.readline().removeprefix(_KEY))
+            fields = json.loads(file.readline().removeprefix(_KEY).decode())
             if fields["format"] != FORMAT or os.fstat(file.fileno()).st_size != file.tell() + fields["length"]:
                 return None
             if verify and zlib.crc32(file.read()) != fields["crc"]:
