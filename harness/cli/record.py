@@ -39,6 +39,8 @@ def record(
     push: Annotated[str | None, Option(metavar="REMOTE", help="Use, and push, the branch of this remote.")] = None,
 ) -> None:
     """File runs that were made elsewhere in the results database."""
+    stored.collect_garbage_rarely()
+
     from harness.history import store
     from harness.history.provenance import git, is_full_hash
     from harness.history.records import objection

@@ -43,6 +43,8 @@ def report(
     results: stored.Results = None,
 ) -> None:
     """Put the stored results of GPU models side by side."""
+    stored.collect_garbage_rarely()
+
     from harness.history.catalog import require_catalog
     from harness.history.latest import latest
     from harness.report.across import text

@@ -1,5 +1,7 @@
 """The flags of the commands that read stored results."""
 
+import atexit
+import gc
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +28,12 @@ def settings_with(results: Path | None) -> "Settings":
 
     settings = load_settings(Path.cwd())
     return replace(settings, results=results.absolute()) if results else settings
+
+
+def collect_garbage_rarely() -> None:
+    """A history is many small objects without cycles. Searching them for cycles takes a quarter of a command's time."""
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
 
 
 def percentage(flag: str, text: str | None, default: float) -> float:
