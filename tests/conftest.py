@@ -1,5 +1,7 @@
+import os
+
 import pytest
-from support import has_gpu
+from support import ENVIRONMENT, has_gpu
 
 
 def pytest_collection_modifyitems(items):
@@ -11,3 +13,10 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_gpu_lock(tmp_path_factory):
+    """Tests that run side by side need no exact times, and should not wait for each other's kernels that hang."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        ENVIRONMENT["HARNESS_LOCK_DIR"] = str(tmp_path_factory.mktemp("locks"))

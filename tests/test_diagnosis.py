@@ -1,13 +1,15 @@
-"""What a mismatch points at, and which data a reference is given for views."""
+"""What a mismatch points at, and which data a reference is given."""
 
 import itertools
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import KERNEL, SUITE, run, write_suite
 
 from harness import dtypes
+from harness.check.frameworks import NumPy
 from harness.check.overlap import overlaps
 from harness.suite.model import Role
 from harness.suite.values import Array, Window
@@ -47,3 +49,9 @@ def test_fields_of_packed_rows_do_not_overlap():
     moments = Array("m", dtypes.FLOAT32, (10**7, 128), Role.IN, window=Window("rows", 256, (772, 4)))
     assert not overlaps(weights, [weights, moments])
     assert not overlaps(moments, [weights, moments])
+
+
+def test_a_large_argument_is_widened_to_the_same_values():
+    values = np.random.default_rng(0).random((3, 2**20 + 1), np.float32)
+    wide = NumPy(None).converted(values, "float64")
+    assert wide.dtype == np.float64 and np.array_equal(wide, values)

@@ -1,5 +1,8 @@
 """NumPy and torch behind the few operations in which they differ. The rest is used through `xp`."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -7,6 +10,8 @@ from numpy.typing import NDArray
 
 from harness.device.protocol import Block, Device
 from harness.suite.values import Array
+
+_LARGE = 2**21  # elements
 
 
 class Framework(Protocol):
@@ -35,6 +40,15 @@ def downloaded(device: Device, address: int, array: Array) -> NDArray[Any]:
     return np.ndarray(array.shape, array.dtype.numpy, device.download(address, array.nbytes))
 
 
+def _copied_in_threads(values: NDArray[Any], dtype: str | None) -> NDArray[Any]:
+    """Most of a large copy's time goes on touching new pages, which several cores can do at once."""
+    copy, count = np.empty(values.shape, dtype or values.dtype), min(8, len(os.sched_getaffinity(0)))
+    with ThreadPoolExecutor(count) as pool:
+        parts = (np.array_split(each.reshape(-1), count) for each in (copy, values))
+        list(pool.map(partial(np.copyto, casting="unsafe"), *parts))
+    return copy
+
+
 class NumPy:
     xp: Any = np
 
@@ -45,7 +59,10 @@ class NumPy:
         return downloaded(self._device, block.address, array)
 
     def converted(self, values: Any, dtype: str | None = None, *, copy: bool = True) -> Any:
-        return (np.array if copy else np.asarray)(to_numpy(values), dtype=dtype, order="C")
+        values = to_numpy(values)
+        if copy and values.size >= _LARGE and values.flags.c_contiguous and values.dtype.kind in "fiu":
+            return _copied_in_threads(values, dtype)
+        return (np.array if copy else np.asarray)(values, dtype=dtype, order="C")
 
     def block(self, values: Any) -> Block:
         return self._device.upload(values)

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
+
+import numpy as np
 
 from harness import dtypes
 from harness.check.case import Instance
@@ -88,9 +91,12 @@ class Workspace:
         self._device = device
         self._blocks: dict[object, Block] = {}
         self._first_content: dict[str, object] = {}
-        self._canaries = {written: device.allocate(_CANARY) for written in _CANARY_BYTES}
-        for written, block in self._canaries.items():
-            device.fill(block.address, block.size, 1, _CANARY_BYTES[written])
+
+    @cached_property
+    def _canaries(self) -> dict[bool, Block]:
+        return {
+            written: self._device.upload(np.full(_CANARY, byte, np.uint8)) for written, byte in _CANARY_BYTES.items()
+        }
 
     def stage(self, instance: Instance, layout: Layout, poison: int | None, *, apart: bool = False) -> Staged:
         """With `apart`, cells whose inputs differ get different buffers, so that all can stay staged at once."""

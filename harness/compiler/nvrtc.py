@@ -44,18 +44,19 @@ class Nvrtc:
         self.name = "NVRTC {}.{}".format(*self.release)
         self._build = library.stat().st_size if library else 0  # tells patch releases apart
         self._own = cache.fingerprint(Path(__file__).parent)
+        self.build = (self.name, self._build, self._own)  # all that matters to a source that uses no header
 
-    def identity(self, sources: Sources) -> object:
+    def identity(self, sources: Sources | None = None) -> object:
         """All that decides a binary, beyond the user's sources, options and target."""
-        return self.name, self._build, self._own, self._toolkit_headers, nvcc.identity()
+        return self.build, self._toolkit_headers, nvcc.identity()
 
     @cached_property
     def _toolkit_headers(self) -> str:
+        tops = [top for top in self._folders if top.is_symlink() or top.parent not in self._folders]
         listing = [
-            (os.path.relpath(folder, top), name, os.lstat(f"{folder}/{name}").st_size)
-            for top in self._folders
+            (folder.removeprefix(str(top)), [(name, os.lstat(f"{folder}/{name}").st_size) for name in sorted(names)])
+            for top in tops
             for folder, _, names in sorted(os.walk(top))
-            for name in sorted(names)
         ]
         return hashlib.sha256(repr(listing).encode()).hexdigest()
 

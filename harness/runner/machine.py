@@ -41,8 +41,10 @@ def open_machine(options: Options, settings: Settings, supervisor: Supervisor, p
     if index is not None:
         supervisor.begin(OpenGpu(index, options.timer))
     warnings = []
+    nvrtc: Nvrtc | None
     try:
-        nvrtc: Nvrtc | None = Nvrtc()
+        nvrtc = Nvrtc()
+        nvrtc.identity()  # worked out once, and best while the worker starts
     except MissingCompilerError as error:
         nvrtc = None
         warnings.append(f"Nothing was compiled for a GPU. {error}")

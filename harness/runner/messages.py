@@ -1,4 +1,4 @@
-"""What the supervisor and the worker say to each other. A request gets phases and then one reply, or a CellError."""
+"""What the supervisor and the worker say to each other. A request gets one reply, or a CellError."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,6 @@ from harness.gpus import Gpu
 from harness.measure.timer import TimerOptions
 from harness.results import CellError, DeviceInfo, Timing
 from harness.suite.cells import Cell
-from harness.suite.model import Function
 
 
 @dataclass(frozen=True)
@@ -100,15 +99,6 @@ class Replay:
     """Launch the cell once on plain allocations, for a sanitizer to watch."""
 
     task: Task
-
-
-@dataclass(frozen=True)
-class Phase:
-    """The worker is now in the cell's kernel, in a Python function of the user's, or in neither."""
-
-    seconds: float
-    in_kernel: bool = False
-    function: Function | None = None
 
 
 @dataclass(frozen=True)

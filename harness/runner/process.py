@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import signal
 import socket
@@ -12,7 +13,7 @@ import threading
 from collections.abc import Sequence
 
 _BOOT = (
-    "import sys; sys.path[:] = sys.argv[4:]; from harness.runner.process import main; main(*map(int, sys.argv[1:4]))"
+    "import sys; sys.path[:] = sys.argv[5:]; from harness.runner.process import main; main(*map(int, sys.argv[1:5]))"
 )
 _PR_SET_PDEATHSIG = 1
 
@@ -22,12 +23,12 @@ class Process:
 
     def __init__(self, wrapper: Sequence[str] = (), *, for_gpu: bool = False) -> None:
         self.socket, theirs = socket.socketpair()
-        self.log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
-        numbers = theirs.fileno(), 0 if wrapper else os.getpid(), int(for_gpu)
+        self.log, self.board = (tempfile.TemporaryFile() for _ in range(2))  # noqa: SIM115 (closed with the worker)
+        numbers = theirs.fileno(), self.board.fileno(), 0 if wrapper else os.getpid(), int(for_gpu)
         with theirs:
             self.popen = subprocess.Popen(
                 [*wrapper, sys.executable, "-u", "-c", _BOOT, *map(str, (*numbers, *sys.path))],
-                pass_fds=[theirs.fileno()],
+                pass_fds=numbers[:2],
                 stdin=subprocess.DEVNULL,
                 stdout=self.log,
                 stderr=self.log,
@@ -54,13 +55,15 @@ def _wake_driver() -> None:
         ctypes.CDLL("libnvidia-ml.so.1").nvmlInit_v2()
 
 
-def main(descriptor: int, parent: int, for_gpu: int) -> None:
+def main(descriptor: int, board: int, parent: int, for_gpu: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # even a supervisor that is killed leaves no worker
     if parent in (0, os.getppid()):  # 0: started through another program
-        os.set_inheritable(descriptor, False)
+        for each in (descriptor, board):
+            os.set_inheritable(each, False)
+        gc.disable()  # until the first cell, as imports leave next to no garbage to look for
         if for_gpu:
             threading.Thread(target=_wake_driver, daemon=True).start()
         from harness.runner.worker import serve
 
-        serve(descriptor)
+        serve(descriptor, board)
     sys.exit(0)

@@ -4,16 +4,19 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
 from harness.results import CellError, Reason
-from harness.runner.messages import Isolate, NoGpu, OpenCpu, Opened, OpenGpu, Phase, Preload, Reply
+from harness.runner.messages import Isolate, NoGpu, OpenCpu, Opened, OpenGpu, Preload, Reply
+from harness.runner.phases import Phase, latest
 from harness.runner.process import Process, next_process
 from harness.suite.model import Function
 
 _START_SECONDS = 600
+_GLANCE_SECONDS = 0.05
 _MAX_OUTPUT = 2000
 _MOST_SPARES = 4
 
@@ -32,12 +35,14 @@ class Worker:
     def __init__(self, process: Process) -> None:
         self._process, self._log, self._shown = process.popen, process.log, 0
         self._connection = Connection(process.socket.detach())
+        self._board, self._asked = process.board, 0.0
 
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
     def send(self, request: object) -> None:
+        self._asked = time.monotonic()
         with contextlib.suppress(OSError):  # a dead worker is noticed when its reply is awaited
             self._connection.send(request)
 
@@ -50,19 +55,22 @@ class Worker:
 
     def reply(self, patience: float = 1.0) -> Reply:
         """If the worker dies or overruns, the reply is a CellError that says what it was doing."""
-        phase = Phase(_START_SECONDS)
+        since, phase, is_gone = self._asked, Phase(_START_SECONDS), False
         while True:
             try:
-                if not self._connection.poll(min(phase.seconds * patience, 1e6)):
-                    return Reply(_overran(phase), is_last=True)
-                message = self._connection.recv()
+                if self._connection.poll(_GLANCE_SECONDS):
+                    reply: Reply = self._connection.recv()
+                    return reply
             except (EOFError, OSError):
+                is_gone = True
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._process.wait(5)
+            if (announced := latest(self._board.fileno())) and announced[0] >= since:
+                since, phase = announced
+            if is_gone:
                 return Reply(_died(phase, self._process.returncode or 0), is_last=True)
-            if isinstance(message, Reply):
-                return message
-            phase = message
+            if time.monotonic() - since > phase.seconds * patience:
+                return Reply(_overran(phase), is_last=True)
 
     def finish(self, seconds: float) -> None:
         """Let it exit by itself."""
@@ -80,6 +88,7 @@ class Worker:
         self._process.wait()
         self._connection.close()
         self._log.close()
+        self._board.close()
 
 
 def _overran(phase: Phase) -> CellError:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -18,12 +19,14 @@ from harness.measure.timer import TimerOptions
 from harness.results import CellError, Reason
 from harness.runner import messages
 from harness.runner.isolation import IsolatingCode
-from harness.runner.messages import NoGpu, Opened, Phase, Reply
+from harness.runner.messages import NoGpu, Opened, Reply
+from harness.runner.phases import Phase, announce
 from harness.runner.session import Session
 from harness.suite.model import Function
 
 _OWN_WORK_SECONDS = 600
 _LOCK_SECONDS = 86_400
+_LIBC = ctypes.CDLL(None)
 
 
 def _preload(request: messages.Preload) -> None:
@@ -38,20 +41,20 @@ def _preload(request: messages.Preload) -> None:
 
 
 class _Worker:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, board: int) -> None:
+        self._connection, self._board = connection, board
         self._session: Session | None = None
         self._lock: GpuLock | None = None
         self._code = IsolatingCode(self)
 
     def kernel(self, seconds: float) -> None:
-        self._connection.send(Phase(seconds, in_kernel=True))
+        announce(self._board, Phase(seconds, in_kernel=True))
 
     def python(self, function: Function, seconds: float) -> None:
-        self._connection.send(Phase(seconds, function=function))
+        announce(self._board, Phase(seconds, function=function))
 
     def harness(self) -> None:
-        self._connection.send(Phase(_OWN_WORK_SECONDS))
+        announce(self._board, Phase(_OWN_WORK_SECONDS))
 
     def serve(self) -> None:
         while (request := self._connection.recv()) is not None:
@@ -68,7 +71,7 @@ class _Worker:
             except Exception as error:
                 explained = self._explained(error)
                 reply = Reply(CellError(explained.reason, explained.message), isinstance(explained, DeviceLostError))
-            ctypes.CDLL(None).fflush(None)  # what kernels printed
+            _LIBC.fflush(None)  # what kernels printed
             self._connection.send(reply)
             if reply.is_last:
                 return
@@ -83,6 +86,9 @@ class _Worker:
             self._session = Session(device, self, self._code, TimerOptions())
             return Opened(request.gpu, device.info)
         assert self._session is not None
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
         match request:
             case messages.Supply(cell):
                 return self._session.supply(cell)
@@ -107,7 +113,7 @@ class _Worker:
             return NoGpu(f"the NVIDIA driver does not start ({error}); see what nvidia-smi says", is_present=True)
         if request.index >= count:
             return NoGpu(f"there is no GPU {request.index}; the driver sees {count}, numbered from 0", is_present=False)
-        self._lock = GpuLock(driver.uuid(request.index), lambda: self._connection.send(Phase(_LOCK_SECONDS)))
+        self._lock = GpuLock(driver.uuid(request.index), lambda: announce(self._board, Phase(_LOCK_SECONDS)))
         try:
             with ThreadPoolExecutor(1) as meanwhile:
                 meanwhile.submit(self._lock.held(alone=False)(driver.create_context), request.index)
@@ -152,6 +158,6 @@ class _Worker:
         return True
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, board: int) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
-        _Worker(Connection(descriptor)).serve()
+        _Worker(Connection(descriptor), board).serve()

@@ -6,13 +6,15 @@ import math
 import struct
 import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 from cupy.cuda import driver
 
 from harness.compiler import cache
 from harness.compiler.binary import Binary, Unit
-from harness.compiler.nvrtc import Nvrtc
+from harness.compiler.nvrtc import MissingCompilerError, Nvrtc
 from harness.compiler.sources import snapshot
 from harness.device.cuda.driver import DriverError, special_launch, variable_address
 from harness.device.protocol import Order, Span
@@ -100,12 +102,22 @@ class Services:
         compiler = Nvrtc()
         unit = Unit(Path(__file__).with_name("service.cu"), (), (), tuple(f"harness_{name}" for name in _SERVICES))
         sources = snapshot(unit.source, (), ())
-        key = (compiler.identity(sources), sources.digest, unit.kernels, gpu.cc)
-        if (binary := cache.load(key)) is None:
-            binary = compiler.compile(unit, sources, gpu.cc)
-            cache.store(key, binary)
-        self._program = CudaProgram(binary)
+        key = (compiler.build, sources.digest, unit.kernels, gpu.cc)
+        if gpu.cc not in compiler.architectures:
+            raise MissingCompilerError(f"{compiler.name} cannot compile for sm_{gpu.cc}")
+
+        def compiled() -> Binary:
+            cache.store(key, binary := compiler.compile(unit, sources, gpu.cc))
+            return binary
+
+        # That takes half a second, in which the user's kernels can be compiled too.
+        binary = cache.load(key)
+        self._loaded = CudaProgram(binary) if binary else ThreadPoolExecutor(1).submit(compiled)
         self._most_blocks = 8 * gpu.sm_count
+
+    @cached_property
+    def _program(self) -> CudaProgram:
+        return self._loaded if isinstance(self._loaded, CudaProgram) else CudaProgram(self._loaded.result())
 
     def prepare(self, name: str, work: int, *arguments: int | float | bytes) -> Callable[[], None]:
         """Every scalar parameter of a service kernel has 8 bytes. `work` is how many threads could be used."""

@@ -1,0 +1,40 @@
+"""What a worker is doing, kept where its supervisor can look it up.
+
+A check passes through about ten phases. As messages, each would wake the supervisor, and together they took as long as
+the check.
+"""
+
+import os
+import pickle
+import struct
+import time
+import zlib
+from dataclasses import dataclass
+
+from harness.suite.model import Function
+
+_HEADER = struct.Struct("II")  # length and checksum, as a reading may meet a writing
+_MOST_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Phase:
+    """The worker is in the cell's kernel, in a Python function of the user's, or in neither."""
+
+    seconds: float
+    in_kernel: bool = False
+    function: Function | None = None
+
+
+def announce(board: int, phase: Phase) -> None:
+    data = pickle.dumps((time.monotonic(), phase))
+    os.pwrite(board, _HEADER.pack(len(data), zlib.crc32(data)) + data, 0)
+
+
+def latest(board: int) -> tuple[float, Phase] | None:
+    """With the time at which it began. None if there is none yet, or it is changing."""
+    if len(content := os.pread(board, _MOST_BYTES, 0)) < _HEADER.size:
+        return None
+    length, checksum = _HEADER.unpack_from(content)
+    data = content[_HEADER.size :][:length]
+    return pickle.loads(data) if length and zlib.crc32(data) == checksum else None
