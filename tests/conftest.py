@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from support import ENVIRONMENT, has_gpu
@@ -20,3 +21,9 @@ def _own_gpu_lock(tmp_path_factory):
     """Tests that run side by side need no exact times, and should not wait for each other's kernels that hang."""
     if "PYTEST_XDIST_WORKER" in os.environ:
         ENVIRONMENT["HARNESS_LOCK_DIR"] = str(tmp_path_factory.mktemp("locks"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible():
+    """A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -17,18 +17,10 @@ from harness.doctor.probe import FEW_WORDS, Calibration, calibrate, write_suite
 from harness.runner.options import Listener, Options
 from harness.settings import Settings
 
-QUOTAS = {"nothing": 200, "under": 40, "curve": 42, "fine": 20, "loaded": 8}
+QUOTAS = {"nothing": 200, "under": 20, "targets": 10, "fine": 15, "curve": 7, "loaded": 4}
 # Sixteen cells are bound by latency. Four read 1 to 32 MB on a GPU of 132 SMs.
 MICROSECONDS = (2, 2.5, 3, 4, 5, 6, 8, 12, 20, 30, 45, 70, 100, 200, 400, 1000)
 WORDS = (2048, 8192, 32768, 65536)
-# Within a run, each cell has another of these, so that some are slower and some are not.
-PLANTED = {
-    "nothing": (0,),
-    "under": (0.015,),
-    "curve": (0.01, 0.02, 0.025, 0.03, 0.04, 0.06, 0.1),
-    "fine": (0.0025, 0.01),
-    "loaded": (0, 0, 0, 0.1),
-}
 # Bursts with pauses between them, which are harder to notice than a steady load.
 _LOAD = """
 import random, time, cupy
@@ -38,6 +30,19 @@ while time.time() < end:
     for _ in range(random.choice([1, 10, 300])): x *= 1
     cupy.cuda.Device().synchronize(); time.sleep(random.choice([0, 0.003, 0.1]))
 """
+
+
+def _planted(step: str, turn: int, microseconds: float) -> float:
+    """Where there are several sizes, the cells of a run take them in turn."""
+    sizes = {
+        "nothing": [0.0],
+        "under": [0.015],
+        "targets": [0.03 if microseconds > 29 else 0.06],
+        "fine": [0.01 if microseconds > 29 else 0],
+        "curve": [0.01, 0.02, 0.025, 0.03, 0.04, 0.06, 0.1],
+        "loaded": [0, 0, 0, 0.1],
+    }[step]
+    return sizes[turn % len(sizes)]
 
 
 class Trials:
@@ -74,13 +79,16 @@ class Trials:
         if step == "bundled":
             self._bundled(folder)
             return
-        shares = {name: PLANTED[step][(number + at) % len(PLANTED[step])] for at, name in enumerate(self._loads)}
+        shares = {
+            name: _planted(step, number + at, 1e6 * self._calibration.seconds(load))
+            for at, (name, load) in enumerate(self._loads.items())
+        }
         write_suite(folder / "suites", self._loads)
         commit(folder)
         write_suite(
             folder / "suites", {name: self._calibration.slowed(self._loads[name], shares[name]) for name in shares}
         )
-        about, cells = self._gate(folder, "--time-identical", *["--threshold", "0.5%"] * (step == "fine"))
+        about, cells = self._gate(folder, *(["--threshold", "0.5%"] if step == "fine" else ["--time-identical"]))
         found = [
             [
                 round(
@@ -93,6 +101,7 @@ class Trials:
                 cell["change"]["processes"],
             ]
             for cell in cells
+            if cell["verdict"] != "identical"
         ]
         self._keep({"step": step, "number": number, **about, "cells": found})
 

@@ -105,6 +105,8 @@ class _Backfill:
                 replace(each, replay="") for each in concluded(results, {}, visit.tree.suites, visit.shipped, [], [])
             )
             run = self._workshop.run(Provenance(visit.commit.hash, visit.commit.date), cells, {})
+            # History orders commits of the same second by the id of their runs.
+            run = replace(run, id=run.id.replace("-", f"-{len(steps):05}-"))
             warnings = (*map(visit.tree.told, visit.warnings), *run.warnings)
             steps.append(
                 Step(visit.commit, replace(run, warnings=warnings, interrupted=interrupted), len(seen) - before)
