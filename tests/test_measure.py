@@ -86,3 +86,15 @@ def test_the_median_is_finer_than_a_tick(true):
     timing = summarise(ticks, "simulated", "cold", [])
     assert timing.median == pytest.approx(true, abs=3e-9)
     assert timing.low <= timing.median <= timing.high
+
+
+def test_in_a_sweep_only_the_leaders_are_sampled_to_the_full_precision():
+    noise = random.Random(0)
+    times = [lambda _, mean=(1 + 0.1 * rank) * 1e-4: mean * noise.gauss(1, 0.015) for rank in range(20)]
+    swept, few = SimulatedTimer(times).measure(), SimulatedTimer(times[:8]).measure()
+
+    def width(timing):
+        return (timing.high - timing.low) / 2 / timing.median
+
+    assert max(map(width, [*swept[:3], *few])) <= 1.01 * schedule.PRECISION
+    assert all(timing.count <= 30 and width(timing) <= 1.01 * schedule.LOOSE_PRECISION for timing in swept[3:])

@@ -63,7 +63,7 @@ def gate(
     settings, chosen, least = flags.settings_here(results), flags.target_gpus(targets), flags.fraction(threshold)
     if not budget >= 0:
         raise HarnessError(f"--budget is {budget:g}. Give a number of seconds, 0 or more.")
-    load_suites(suites or [])  # so that a bad suite is told of before the slow imports
+    loaded = load_suites(suites or [])
     for flag, path in (("--json", json), ("--markdown", markdown), ("--junit", junit)):
         require_writable(flag, path)
 
@@ -89,6 +89,6 @@ def gate(
         raise typer.Exit(exit_code)
     display = ProgressDisplay()
     with display.progress:
-        done = gate_suites(suites or [], base, options, policy, settings, display)
+        done = gate_suites(suites or [], base, options, policy, settings, display, loaded)
     announce(combine([done]), done.exit_code, markdown, [(json, lambda: dumps(done)), (junit, lambda: as_junit(done))])
     raise typer.Exit(done.exit_code)

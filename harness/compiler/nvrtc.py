@@ -3,6 +3,7 @@
 `cupy.RawKernel` would add -ftz=true and keep a cache that ignores headers, so it is not used.
 """
 
+import contextlib
 import hashlib
 import os
 import re
@@ -13,7 +14,7 @@ from pathlib import Path
 from harness.compiler import cache, nvcc, signature, toolkit
 from harness.compiler.binary import Binary, Unit
 from harness.compiler.failure import failure
-from harness.compiler.hostcode import device_code
+from harness.compiler.hostcode import DeviceCode, device_code
 from harness.compiler.macros import split_macros
 from harness.compiler.probes import Probes, is_request
 from harness.compiler.sources import Sources
@@ -21,6 +22,7 @@ from harness.results import CellError, Reason
 
 INSTALL = 'Install the "cuda13" extra (pip install ".[cuda13]" in the checkout), or "cuda12" for an older driver.'
 # Flags of an nvcc command line that NVRTC refuses and does not need.
+_RUNTIME_NAMES = re.compile(r"\bcuda|\bCUDA|\bCU_|#include <")
 _NVCC_ONLY = re.compile(r"-O[23]|--?expt-(?:relaxed-constexpr|extended-lambda)|--?extended-lambda|-l(?:cu|nccl|m$)\w*")
 
 
@@ -63,7 +65,16 @@ class Nvrtc:
     def compile(self, unit: Unit, sources: Sources, cc: int) -> Binary:
         if nvcc.OPTION in unit.options:
             return nvcc.compile_whole(unit, sources, cc, _flags(unit, cc))
-        binding, code, probes = self._binding, device_code(sources, unit), Probes(unit)
+        code = device_code(sources, unit)
+        everything = "\n".join((code.prelude, code.text, *code.headers.values(), *unit.options))
+        if self.release >= (12, 4) and not (sources.foreign or sources.search or _RUNTIME_NAMES.search(everything)):
+            # Without the declarations of textures and of the runtime, a small kernel compiles a third sooner.
+            with contextlib.suppress(CellError):
+                return self._compile(unit, sources, code, cc, ["--minimal"])
+        return self._compile(unit, sources, code, cc, [])
+
+    def _compile(self, unit: Unit, sources: Sources, code: DeviceCode, cc: int, extra: list[str]) -> Binary:
+        binding, probes = self._binding, Probes(unit)
         text = code.prelude + split_macros(unit.options)[0] + code.text + signature.probe_source() + probes.source
         headers, names = ([item.encode() for item in items] for items in (code.headers.values(), code.headers))
         program = binding.createProgram(text, sources.name, headers, names)
@@ -71,7 +82,7 @@ class Nvrtc:
             for expression in probes.expressions:
                 binding.addNameExpression(program, expression)
             try:
-                binding.compileProgram(program, self._options(unit, sources, cc))
+                binding.compileProgram(program, self._options(unit, sources, cc) + extra)
             except binding.NVRTCError as error:
                 raise failure(binding.getProgramLog(program) or str(error), unit, sources, cc, code) from None
             kernels = probes.kernels(

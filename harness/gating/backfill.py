@@ -91,7 +91,7 @@ class _Backfill:
         self._workshop.executor.run(entries)
 
     def steps(self, visits: Sequence[_Visit], interrupted: bool) -> list[Step]:
-        steps, seen, done = [], set[Cell](), self._workshop.executor.results
+        steps, seen, done = list[Step](), set[Cell](), self._workshop.executor.results
         for visit in visits:
             results, before = {}, len(seen)
             for cell, (text, source) in visit.cells.items():

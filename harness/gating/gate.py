@@ -13,12 +13,18 @@ from harness.results import Run
 from harness.runner.options import Listener, Options
 from harness.settings import Settings
 from harness.suite.find import load_suites
+from harness.suite.model import Suite
 
 
 @contextlib.contextmanager
-def open_trees(names: Sequence[Path], ref: str, settings: Settings) -> Iterator[tuple[Tree, Tree]]:
-    """The base, copied to a temporary folder, and the head. `names` are suites, as on the command line."""
-    suites = load_suites(names)
+def open_trees(
+    names: Sequence[Path], ref: str, settings: Settings, loaded: Sequence[Suite] = ()
+) -> Iterator[tuple[Tree, Tree]]:
+    """The base, copied to a temporary folder, and the head. `names` are suites, as on the command line.
+
+    `loaded` are those suites, if the caller has read them already.
+    """
+    suites = loaded or load_suites(names)
     repository = Repository.holding([suite.path for suite in suites])
     commit = repository.merge_base(ref)
     with tempfile.TemporaryDirectory(prefix="harness-base-", ignore_cleanup_errors=True) as scratch:
@@ -27,9 +33,15 @@ def open_trees(names: Sequence[Path], ref: str, settings: Settings) -> Iterator[
 
 
 def gate_suites(
-    names: Sequence[Path], ref: str, options: Options, policy: Policy, settings: Settings, listener: Listener
+    names: Sequence[Path],
+    ref: str,
+    options: Options,
+    policy: Policy,
+    settings: Settings,
+    listener: Listener,
+    loaded: Sequence[Suite] = (),
 ) -> Run:
-    with open_trees(names, ref, settings) as (base, head):
+    with open_trees(names, ref, settings, loaded) as (base, head):
         return warned_if_vacuous(compare(base, head, options, policy, settings, listener), ref)
 
 

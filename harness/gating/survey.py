@@ -41,13 +41,25 @@ def _side(suite: Suite | None, prints: Prints, likeness: Likeness, workshop: Wor
     return Side(suite, cells, frozenset(shipped_cells([suite], entries, workshop.machine)))
 
 
+def _edited(ours: Suite | None, theirs: Suite | None, likeness: Likeness) -> list[Cell]:
+    """A quick guess at the cells that will have to run: those with another source."""
+    if not (ours and theirs):
+        return []
+    before = {likeness.base.source_files(variant)[0] for variant in theirs.variants}
+    variants = tuple(variant for variant in ours.variants if likeness.head.source_files(variant)[0] not in before)
+    return expand(replace(ours, variants=variants))
+
+
 def survey(likeness: Likeness, workshop: Workshop, options: Options, *, shortcut: bool, part: Part = None) -> Survey:
     """Without the `shortcut`, no cell counts as identical."""
     found, pairing, base = Survey(), Pairing(), likeness.base.tree
     found.notices += (
         f"The base's suite does not load, so nothing is compared with it. {each}" for each in base.unreadable
     )
-    for ours, theirs in pair_suites(likeness.head.tree, base):
+    suites = pair_suites(likeness.head.tree, base)
+    if workshop.on_gpu and (edited := [cell for pair in suites for cell in _edited(*pair, likeness)]):
+        workshop.preload(edited, only_to_time=[cell for cell in edited if cell.bench])  # which outlasts the survey
+    for ours, theirs in suites:
         head = _side(ours, likeness.head, likeness, workshop, options)
         try:
             former = _side(theirs, likeness.base, likeness, workshop, options)

@@ -20,6 +20,8 @@ BUDGET_SECONDS = 0.1  # of a job's own time
 SETTLED = 0.02
 WARM_UP_ROUNDS = 3
 WARM_UP_BATCHES = 12
+# In a sweep, only the fastest few need the full precision. For the rest it is enough to know them as well as a tie.
+SWEEP, LEADERS, LOOSE_PRECISION = 16, 3, 0.02
 RETRIES = 4
 RETRY_PAUSE = 0.05
 
@@ -37,8 +39,7 @@ class Series:
     counts: set[int] = field(default_factory=set)
     disturbances: set[str] = field(default_factory=set)
 
-    @property
-    def done(self) -> bool:
+    def is_done(self, precision: float) -> bool:
         count = len(self.samples)
         if count >= MOST or (count >= FEWEST and sum(self.samples) > BUDGET_SECONDS):
             return True
@@ -47,7 +48,7 @@ class Series:
         if sum(self.samples) + count * self.overhead > BUDGET_SECONDS:
             return True
         low, high = median_interval(sorted(self.samples))
-        return (high - low) / 2 <= max(PRECISION * median(self.samples), 1.001 * RESOLUTION)
+        return (high - low) / 2 <= max(precision * median(self.samples), 1.001 * RESOLUTION)
 
     def timing(self, timer: Timer) -> Timing:
         varying = [VARYING_WORK] * (len(self.counts) > 1)
@@ -114,6 +115,16 @@ def measure(
     sampler = Sampler(timer, before_batch, pause)
     seconds, settled = sampler.warm_up(jobs)
     series = {job: Series(job.overhead, disturbances=set() if settled else {UNSTEADY}) for job in jobs}
-    while unfinished := {job: each for job, each in series.items() if not each.done}:
-        sampler.rounds(unfinished, _fitting(sum(seconds[job] for job in unfinished), ROUNDS_PER_BATCH))
+    unfinished, taken = series, 0
+    while unfinished:
+        count = _fitting(sum(seconds[job] for job in unfinished), max(ROUNDS_PER_BATCH, taken // 3))
+        sampler.rounds(unfinished, count := min(count, MOST - taken))
+        taken += count
+        seconds |= {job: median(each.samples) for job, each in unfinished.items()}
+        leaders = sorted(jobs, key=seconds.__getitem__)[: LEADERS if len(jobs) > SWEEP else None]
+        unfinished = {
+            job: each
+            for job, each in unfinished.items()
+            if not each.is_done(PRECISION if job in leaders else LOOSE_PRECISION)
+        }
     return [each.timing(timer) for each in series.values()]

@@ -10,7 +10,7 @@ from harness.suite.model import Suite
 from harness.suite.plan import make_plan
 from harness.suite.scope import Scope
 
-_MOST_TRIED = 200
+_MOST_TRIED = 48
 
 
 def refuse_past_limits(suite: Suite) -> None:
