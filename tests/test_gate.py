@@ -12,6 +12,7 @@ from harness.gating.gate import gate_suites
 from harness.history.runfile import decode, dumps
 from harness.report.junit import junit
 from harness.report.markdown import markdown
+from harness.report.verdicts import why
 from harness.runner.options import Listener, Options
 from harness.settings import Settings
 
@@ -210,6 +211,11 @@ def test_a_verdict_comes_with_its_evidence(simulated):
     assert change.processes >= 5
     assert (change.base_occupancy, change.occupancy) == (1.0, 0.5)
     assert "occupancy 100% to 50%" in markdown(part(simulated[0], "retuned"))
+
+
+def test_a_cell_that_is_broken_by_another_case_names_that_case(simulated, on_cpu):
+    for run in (simulated[0], on_cpu):
+        assert why(part(run, "wrong_when_small").cells[-1]).partition("; registers")[0] == "it fails at n=70"
 
 
 def test_every_output_tells_the_same(simulated):

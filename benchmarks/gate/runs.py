@@ -18,7 +18,7 @@ from harness.runner.options import Listener, Options
 from harness.settings import Settings
 
 QUOTAS = {"nothing": 200, "under": 20, "targets": 10, "fine": 15, "curve": 7, "loaded": 4}
-# Sixteen cells are bound by latency. Four read 1 to 32 MB on a GPU of 132 SMs.
+# Sixteen cells are bound by latency. Four read 1 to 35 MB on a GPU of 132 SMs.
 MICROSECONDS = (2, 2.5, 3, 4, 5, 6, 8, 12, 20, 30, 45, 70, 100, 200, 400, 1000)
 WORDS = (2048, 8192, 32768, 65536)
 # Bursts with pauses between them, which are harder to notice than a steady load.

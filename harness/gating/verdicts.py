@@ -46,7 +46,7 @@ class Verdicts:
         if result.outcome is Outcome.FAILED:
             return self._given(cell, result, twin, Verdict.BROKEN)
         if cell in self._contenders and (breakage := self._arena.breakage(cell)):
-            note = f"right here, but it fails at {label(breakage.case)}"
+            note = f"it fails at {label(breakage.case)}"
             return self._given(cell, result, twin, Verdict.BROKEN, note)
         if result.reason in NO_ANSWER:
             return self._given(cell, result, twin, Verdict.INCONCLUSIVE, "it could not be checked")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from harness.report import summary, units
 from harness.report.tables import Table, configuration, grouped
-from harness.results import CellResult, Change, Run, Verdict, label, title
+from harness.results import NOT_ASKED, CellResult, Change, Run, Verdict, label, title
 from harness.verdict.combination import Combination
 
 _OPENINGS = {0: "The gate passes", 1: "The gate fails", 3: "The gate has no answer", 130: "Interrupted"}
@@ -40,7 +40,11 @@ def _interval(change: Change) -> str:
 def why(cell: CellResult) -> str:
     """The note, and what has changed beside the time."""
     change = cell.change or Change()
-    parts = [change.note, change.against and f"against {change.against}", cell.reason if cell.blocks else ""]
+    parts = [
+        change.note,
+        change.against and f"against {change.against}",
+        cell.reason if cell.blocks and cell.reason not in NOT_ASKED else "",
+    ]
     if (old := change.base_resources) and (new := cell.resources):
         for name, shown in (("registers", str), ("spills", units.size), ("shared", units.size)):
             before, after = getattr(old, name), getattr(new, name)
