@@ -21,7 +21,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Compiling every module of every package would take half the time of the install, and few of them are used.
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(if $(filter-out $(READY),$(wildcard .venv/ready-*)),--clear) .venv
-	$(BIN)/pip install --quiet $(PINS) --editable '.[cuda$(CUDA),dev]'
+	$(BIN)/pip install --quiet --no-compile $(PINS) --editable '.[cuda$(CUDA),dev]'
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -c 'import cupy, pandas, scipy.special, torch, harness.api, harness.cli'
 	touch $@
