@@ -63,6 +63,17 @@ def test_the_decision(runs, required, code, words):
     assert words in brief_markdown(brief(found, code))
 
 
+def test_a_run_that_is_given_twice_counts_once_and_no_other_is_dropped():
+    assert list(combine([run(H100, SAME), run(H100, SAME)]).runs) == ["H100"]
+    assert combine([run(H100, SLOW, id="x"), run(H200, SAME, id="x")]).exit_code == 1
+
+
+def test_a_gates_run_is_not_history(tmp_path):
+    (tmp_path / "gate.json").write_text(dumps(run(H100, SLOW)))
+    done = harness("record", "gate.json", cwd=tmp_path)
+    assert (done.code, "from harness gate" in done.output, (tmp_path / "results").exists()) == (2, True, False)
+
+
 def test_a_long_comment_is_cut_and_keeps_the_worst():
     cells = [cell("faster", 0.5, f"λ{number}") for number in range(5000)] + [cell("slower", 1.5, "culprit"), BROKEN]
     found = combine([run(name, *cells, notices=tuple(f"{'x' * 300} {n}" for n in range(500))) for name in (H100, H200)])

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from harness.cli import stored
+from harness.cli import flags, stored
 from harness.cli.outputs import require_writable, write_output
 from harness.errors import HarnessError, shown
 
@@ -36,7 +36,7 @@ def choose(
     from harness.verdict.choice import DEFAULT_WITHIN
     from harness.verdict.contest import DEFAULT_TIE
 
-    settings = stored.settings_with(results)
+    settings = flags.settings_here(results)
     margins = stored.percentage("--tie", tie, DEFAULT_TIE), stored.percentage("--within", within, DEFAULT_WITHIN)
     loaded, *others = load_suites([suite])
     if others:

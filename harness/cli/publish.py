@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from harness.cli import stored
+from harness.cli import flags, stored
 from harness.cli.outputs import require_writable
 from harness.errors import HarnessError, shown
 from harness.report.units import counted, printable
@@ -82,7 +82,7 @@ def publish(
 
     if port is not None and not serve:
         raise HarnessError("--port is for --serve. Add that, or leave --port out.")
-    settings = stored.settings_with(results)
+    settings = flags.settings_here(results)
     require_records(settings.results)
     asv_settings = site.configuration(settings.results, settings.root)
     target = output or Path(asv_settings["html_dir"])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from harness.cli import stored
+from harness.cli import flags, stored
 from harness.errors import HarnessError, shown
 from harness.report.units import counted, printable
 
@@ -46,7 +46,7 @@ def record(
     from harness.history.records import objection
     from harness.history.runfile import read_run
 
-    settings = stored.settings_with(results)
+    settings = flags.settings_here(results)
     branch = branch or (None if results else settings.branch)
     if (branch and results) or (push and not branch):
         raise HarnessError("--branch takes the place of --results, and --push needs --branch. Give one or the other.")

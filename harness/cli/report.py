@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from harness.cli import stored
+from harness.cli import flags, stored
 from harness.cli.outputs import require_writable, write_output
 from harness.errors import HarnessError, NoAnswerError
 
@@ -54,7 +54,7 @@ def report(
     from harness.suite.find import load_suites
     from harness.verdict.contest import DEFAULT_TIE
 
-    settings, margin = stored.settings_with(results), stored.percentage("--tie", tie, DEFAULT_TIE)
+    settings, margin = flags.settings_here(results), stored.percentage("--tie", tie, DEFAULT_TIE)
     for flag, path in (("--html", html), ("--markdown", markdown), ("--csv", csv)):
         require_writable(flag, path)
     catalog = require_catalog(settings.results)

@@ -57,7 +57,7 @@ def bisect(
     repository = Repository.holding([suite.path for suite in suites])
     good, bad = repository.resolve(refs[0], "--good"), repository.resolve(refs[1], "--bad")
     if good == bad or not repository.is_ancestor(good, bad):
-        raise HarnessError(f'--good "{refs[0]}" is not an ancestor of --bad "{refs[1]}". The older commit is --good.')
+        raise HarnessError(f'--good "{refs[0]}" does not come before --bad "{refs[1]}". The older commit is --good.')
     commits = repository.line(good, bad)
     hashes = [good, *(commit.hash for commit in commits)]
     with tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True) as scratch:

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.errors import HarnessError, shown
 from harness.history.provenance import GitError, git, run_git
 
+_INSTALLED_SUITES = Path(__file__).resolve().parents[1] / "bundled"
 _SUBMODULE = "160000"
 _WHOLE_FILES = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
 _DEEPEN = "Run:  git fetch --unshallow   (in GitHub Actions, give actions/checkout fetch-depth: 0)"
@@ -29,6 +30,8 @@ class Repository:
 
     @staticmethod
     def holding(files: Sequence[Path]) -> "Repository":
+        if any(file.resolve().is_relative_to(_INSTALLED_SUITES) for file in files):
+            raise HarnessError("The bundled suites have no history here. Name your own, or keep them in suites/.")
         try:
             root = Path(run_git(files[0].resolve().parent, "rev-parse", "--show-toplevel"))
         except GitError as error:

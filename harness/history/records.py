@@ -33,6 +33,8 @@ def safe_name(text: str) -> str:
 def objection(run: Run) -> str | None:
     """Why a run may not be filed."""
     timings = [cell.time for cell in run.cells if cell.time]
+    if run.base is not None:
+        return "it is from harness gate, which times only what changed. Record one from harness run"
     if run.device.kind != "cuda":
         return "it did not run on a GPU"
     if not any(cell.bench for cell in run.cells):

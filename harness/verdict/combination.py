@@ -54,7 +54,8 @@ def _objections(runs: dict[str, Run], required: Sequence[str]) -> Iterator[str]:
 
 def combine(runs: Sequence[Run], required: Sequence[str] = ()) -> Combination:
     ordered = sorted(
-        {run.id: run for run in runs}.values(), key=lambda run: (run.device.kind != "cuda", run.device.name)
+        (run for at, run in enumerate(runs) if run not in runs[:at]),
+        key=lambda run: (run.device.kind != "cuda", run.device.name),
     )
     named = dict(zip(_names(ordered), ordered, strict=True))
     return Combination(named, tuple(_objections(named, required)))
