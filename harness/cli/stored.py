@@ -1,5 +1,7 @@
 """The flags of the commands that read stored results."""
 
+import atexit
+import gc
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +20,12 @@ Gpus = Annotated[str | None, Option("--gpus", metavar="GPU,...", help="Only thes
 Commit = Annotated[str | None, Option("--commit", metavar="REF", help="Only this commit. Default: each cell's newest.")]
 Method = Annotated[str | None, Option("--method", metavar="NAME", help="The timing method, such as cupti_warm.")]
 Tie = Annotated[str | None, Option("--tie", metavar="PERCENT", help="Times this close are a tie. Default: 2%.")]
+
+
+def collect_garbage_rarely() -> None:
+    """A history is many small objects without cycles. Searching them for cycles takes a quarter of a command's time."""
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
 
 
 def percentage(flag: str, text: str | None, default: float) -> float:

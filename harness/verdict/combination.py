@@ -53,9 +53,7 @@ def _objections(runs: dict[str, Run], required: Sequence[str]) -> Iterator[str]:
 
 
 def combine(runs: Sequence[Run], required: Sequence[str] = ()) -> Combination:
-    ordered = sorted(
-        (run for at, run in enumerate(runs) if run not in runs[:at]),
-        key=lambda run: (run.device.kind != "cuda", run.device.name),
-    )
+    distinct = [run for at, run in enumerate(runs) if run not in runs[:at]]
+    ordered = sorted(distinct, key=lambda run: (run.device.kind != "cuda", run.device.name))
     named = dict(zip(_names(ordered), ordered, strict=True))
     return Combination(named, tuple(_objections(named, required)))
