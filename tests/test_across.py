@@ -9,8 +9,9 @@ from markdown_it import MarkdownIt
 from stored import FAILED, HOSTILE, cell, made_up, record
 from support import ROOT, TIMED_SUITE, harness, write_suite
 
+from harness.gpus import is_model
 from harness.history.catalog import read_catalog
-from harness.history.latest import Query, is_model, latest
+from harness.history.latest import Query, latest
 from harness.measure.timer import CONTENDED
 from harness.report.across import findings, plots
 from harness.report.across.page import page
@@ -130,7 +131,7 @@ def test_the_roofline_is_the_tighter_of_the_known_limits(tmp_path, cost, share, 
 
 
 def test_a_gpu_is_named_by_whole_words():
-    assert [is_model(word, "NVIDIA A100-SXM4") for word in ("a100", "A10", "SXM4")] == [True, False, True]
+    assert [is_model("NVIDIA A100-SXM4", word) for word in ("a100", "A10", "SXM4")] == [True, False, True]
 
 
 def test_a_variant_that_its_suite_has_lost_is_left_out(tmp_path):

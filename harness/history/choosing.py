@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.gpus import Gpu
+from harness.gpus import Gpu, is_model
 from harness.history.catalog import Catalog
-from harness.history.latest import Query, is_model, latest
+from harness.history.latest import Query, latest
 from harness.history.versions import SuiteVersions
 from harness.suite.cells import expand, select
 from harness.suite.model import Suite
@@ -50,9 +50,9 @@ def choose_for(
         for contest in contests(found.measurements, tie, versions)
     ]
     unmeasured = sorted({cell.variant.group for cell in cells} - {choice.contest.group for choice in choices})
-    absent = [gpu.name for gpu in targets if not any(is_model(gpu.name, name) for name in devices)]
+    absent = [gpu.name for gpu in targets if not any(is_model(name, gpu.name) for name in devices)]
     absent += sorted({entry.gpu for entry in found.catalog.entries} - devices.keys())
-    absent = [name for name in absent if not any(name != other and is_model(name, other) for other in absent)]
+    absent = [name for name in absent if not any(name != other and is_model(other, name) for other in absent)]
     notes = [
         *found.notes,
         *versions.caveats(found.measurements),

@@ -1,6 +1,5 @@
 """The newest stored result of each cell on each GPU model."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from harness.errors import HarnessError, shown, suggest
+from harness.gpus import is_model
 from harness.history.catalog import Catalog, Entry
 from harness.history.measurement import Measurement
 from harness.history.outline import DEFAULT_METHOD, Outline, Slot, sorted_label
@@ -31,11 +31,6 @@ class Latest:
     catalog: Catalog  # of the records that the query admits
     measurements: list[Measurement] = field(default_factory=list)  # newest record first
     notes: list[str] = field(default_factory=list)
-
-
-def is_model(word: str, gpu: str) -> bool:
-    """H100 names an "NVIDIA H100 PCIe", and A10 does not name an A100."""
-    return re.search(rf"(?<![a-z0-9]){re.escape(word.strip())}(?![a-z0-9])", gpu, re.IGNORECASE) is not None
 
 
 def latest(whole: Catalog, query: Query, definitions: Sequence[Suite] = ()) -> Latest:
@@ -66,7 +61,7 @@ def _admitted(catalog: Catalog, query: Query) -> list[Entry]:
     entries, known = catalog.entries, {entry.gpu for entry in catalog.entries}
     wanted: set[str] = set()
     for word in query.gpus:
-        if not (named := {word} & known or {gpu for gpu in known if word.strip() and is_model(word, gpu)}):
+        if not (named := {word} & known or {gpu for gpu in known if is_model(gpu, word)}):
             raise HarnessError(f'--gpus: nothing is recorded for "{word}". {suggest(word, known)}')
         wanted |= named
     entries = [entry for entry in entries if entry.gpu in wanted or not wanted]

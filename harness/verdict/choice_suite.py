@@ -7,7 +7,6 @@ from functools import cached_property
 
 from harness import gpus
 from harness.errors import HarnessError
-from harness.history.latest import is_model
 from harness.history.outline import sorted_label
 from harness.report.units import counted
 from harness.results import DeviceInfo, Outcome, Reason
@@ -33,8 +32,8 @@ def _configuration(cell: Cell) -> str:
 
 def _described(device: DeviceInfo) -> gpus.Gpu:
     """For the suite's expressions. A record lacks the limit of shared memory, which goes with the architecture."""
-    cc = device.cc or next((gpu.cc for gpu in gpus.table().values() if is_model(gpu.name, device.name)), 0)
-    nearest = min(gpus.table().values(), key=lambda gpu: (abs(gpu.cc - cc), not is_model(gpu.name, device.name)))
+    cc = device.cc or next((gpu.cc for gpu in gpus.table().values() if gpus.is_model(device.name, gpu.name)), 0)
+    nearest = min(gpus.table().values(), key=lambda gpu: (abs(gpu.cc - cc), not gpus.is_model(device.name, gpu.name)))
     sm_count, l2_bytes = device.sm_count or nearest.sm_count, device.l2_bytes or nearest.l2_bytes
     return replace(nearest, name=device.name, cc=cc, sm_count=sm_count, l2_bytes=l2_bytes)
 
