@@ -4,7 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import KERNEL, SUITE, run, write_suite
+from support import KERNEL, ROOT, SUITE, run, write_suite
 
 from harness.compiler import cache
 from harness.compiler.binary import Unit
@@ -163,3 +163,13 @@ def test_macros_may_have_the_short_names_that_people_use(tmp_path, device):
     macros += "  other: {source: other.cu, defines: {size: 1, type: 1}, launch: *launch}\n"
     (tmp_path / "other.cu").write_text(KERNEL)
     assert run(write_suite(tmp_path, SUITE + macros, kernel), device=device).results() == {"passed"}
+
+
+def test_two_installations_that_share_a_cache_both_name_the_users_line(tmp_path):
+    suite = write_suite(
+        tmp_path, kernel=KERNEL.replace("    if (i", "    if (threadIdx.x < 32) __syncthreads();\n    if (i")
+    )
+    shutil.copytree(ROOT / "harness", tmp_path / "other" / "harness")
+    for folder in (tmp_path / "other", ROOT):
+        done = run(suite, cwd=folder, env={"HARNESS_CACHE_DIR": str(tmp_path / "cache")})
+        assert done.cells[0]["message"].startswith("kernel.cu:3:")

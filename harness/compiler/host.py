@@ -62,7 +62,8 @@ class HostCompiler:
         self._own = cache.fingerprint(Path(__file__).parent, _DEVICE / "include", _DEVICE / "runtime")
 
     def identity(self, sources: Sources | None = None) -> object:
-        return self.name, self._command, os.uname().machine, self._own, self._vouched
+        """With where our headers lie: a binary's paths are how their lines are told from the user's."""
+        return self.name, self._command, os.uname().machine, self._own, self._vouched, _DEVICE
 
     def stop(self) -> None:
         self._stopped = True
