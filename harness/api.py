@@ -70,7 +70,8 @@ def gate(
         raise HarnessError(f"threshold is {threshold}. Give a fraction between 0 and 1, such as 0.02 for 2%.")
     names = [each.path if isinstance(each, Suite) else Path(each) for each in suites]
     policy = Policy(threshold=threshold, accept=accept)
-    return gate_suites(names, base, Options(device, select), policy, load_settings(Path.cwd()), Printer())
+    settings = load_settings(Path.cwd())
+    return gate_suites(names, load_suites(names), base, Options(device, select), policy, settings, Printer())
 
 
 class Printer(Listener):

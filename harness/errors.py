@@ -13,6 +13,10 @@ class HarnessError(Exception):
     exit_code = 2
 
 
+class NoCellsError(HarnessError):
+    """None of the selected cells exists on this device."""
+
+
 class NoAnswerError(HarnessError):
     """The request is sound, but this machine cannot answer it."""
 

@@ -12,7 +12,7 @@ import pytest
 
 from harness import gpus
 from harness.api import Printer
-from harness.errors import HarnessError
+from harness.errors import HarnessError, NoCellsError
 from harness.results import CellResult, Outcome, Reason, title
 from harness.runner.options import Options
 from harness.settings import load_settings
@@ -77,7 +77,7 @@ class SuiteFile(pytest.File):
             suite = replace(self._suite, only=frozenset(titles))
             done = run_suites([suite], options, load_settings(self.config.rootpath), Printer())
         except HarnessError as error:
-            self._answers |= dict.fromkeys(titles, None if str(error).startswith("where: leaves none") else error)
+            self._answers |= dict.fromkeys(titles, None if isinstance(error, NoCellsError) else error)
             return
         if done.interrupted:
             raise KeyboardInterrupt

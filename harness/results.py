@@ -1,5 +1,6 @@
 """What a run found. These records are the JSON of `--json`, field for field."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -183,6 +184,11 @@ class CellResult:
         return self.verdict is Verdict.BROKEN or (self.verdict is Verdict.SLOWER and not self.accepted)
 
     @property
+    def urgency(self) -> tuple[bool, bool, int]:
+        """A sorting key that puts the worst news first."""
+        return not self.blocks, not self.is_doubtful, (self.verdict or Verdict.IDENTICAL).rank
+
+    @property
     def is_doubtful(self) -> bool:
         """Whether it may be slower by twice the threshold, for all that the gate could tell."""
         if self.verdict is not Verdict.INCONCLUSIVE or self.accepted or self.reason in (Reason.UNSUPPORTED, *NOT_ASKED):
@@ -247,6 +253,14 @@ class Run:
 
 def label(axes: Axes) -> str:
     return " ".join(f"{name}={value}" for name, value in axes.items())
+
+
+def configuration_name(variant: str, params: Axes) -> str:
+    return f"{variant} {label(params)}".strip()
+
+
+def worst_exit_code(codes: Collection[int]) -> int:
+    return next(code for code in (130, 1, 3, 0) if code in codes)
 
 
 def title(suite: str, variant: str, params: Axes, case: Axes) -> str:

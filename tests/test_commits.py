@@ -13,6 +13,7 @@ from harness.gating.compare import Policy
 from harness.history.records import objection
 from harness.runner.options import Listener, Options
 from harness.settings import Settings
+from harness.suite.find import load_suites
 
 SLOW = ("suite.yaml", "work: 100", "work: 110")
 RENAMED = ("suite.yaml", "plain:", "simple:")
@@ -41,7 +42,7 @@ def history(tmp_path_factory):
 def test_each_commit_gets_a_run_and_each_binary_one_measurement(history):
     root, hashes, rest = history
     with posing_as_gpu() as requests:
-        steps = run_commits([root / "suites"], "..HEAD", Options("cpu"), *rest)
+        steps = run_commits([root / "suites"], load_suites([root / "suites"]), "..HEAD", Options("cpu"), *rest)
     assert [step.run.commit for step in steps] == hashes
     assert [step.measured for step in steps] == [0, 2, 0, 2, 0, 2, 0, 0]
     assert [len(request.tasks) for request in requests] == [2]

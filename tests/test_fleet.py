@@ -27,8 +27,8 @@ ship: plain
     .replace("reference.py", "../code/reference.py")
     .replace("[1, 100]", "5")
     .replace("shape: n}", "shape: n, file: '../inputs/x_{n}.npy'}"),
-    "code/kernel.cu": '#include "../shared/alias.cuh"\n' + KERNEL.replace("2 *", "FACTOR *"),
-    "shared/real.cuh": "#include <lib/factor.h>\n",
+    "code/kernel.cu": '#include "../common/alias.cuh"\n' + KERNEL.replace("2 *", "FACTOR *"),
+    "common/real.cuh": "#include <lib/factor.h>\n",
     "code/include/lib/factor.h": "#ifndef FACTOR\n#define FACTOR 2\n#endif\n",
     "code/reference.py": "from neighbour import factor\n"
     "def twice(x, n):\n    return factor() * x if n != 7 else {}[n]\n",
@@ -54,7 +54,7 @@ def project(tmp_path_factory):
     for name, text in PROJECT.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    (folder / "shared/alias.cuh").symlink_to("real.cuh")
+    (folder / "common/alias.cuh").symlink_to("real.cuh")
     (folder / "inputs").mkdir()
     np.save(folder / "inputs/x_5.npy", np.arange(5, dtype=np.float32))
     commit(folder)
@@ -74,7 +74,7 @@ def test_a_worker_with_none_of_the_files_gives_the_outcomes_of_a_local_run(lab, 
     with Lab(tmp_path, lab.address, nvrtc=True) as lab:
         command = lab.begin(folder, "--gpus", "cpu")
         assert "Waiting for a worker" in command.stdout.readline()
-        hidden = [(folder / name, tmp_path / name) for name in ("code", "inputs", "shared", "package", "suites")]
+        hidden = [(folder / name, tmp_path / name) for name in ("code", "inputs", "common", "package", "suites")]
         try:
             for path, away in hidden:
                 path.rename(away)

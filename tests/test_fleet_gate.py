@@ -19,6 +19,7 @@ from harness.history.runfile import read_run
 from harness.runner.options import Listener, Options
 from harness.runner.run import chosen_cells
 from harness.settings import Settings
+from harness.suite.find import load_suites
 from harness.verdict import decision
 
 
@@ -47,7 +48,7 @@ def test_shares_add_up_to_the_whole_gate_and_to_its_allowance_of_false_alarms(tm
     monkeypatch.setattr(
         "harness.gating.arena.decide", lambda *given: allowances.append(given[-1]) or decision.decide(*given)
     )
-    with open_trees(paths, "HEAD", settings) as (base, head), posing_as_gpu():
+    with open_trees(paths, load_suites(paths), "HEAD", settings) as (base, head), posing_as_gpu():
         job = GateJob(base, head, chosen_cells(head.suites, options)[0], options, Policy(), settings)
         lane = Lane("Simulated GPU", job.shares(3))
         with job.open("cpu", Listener()) as perform:

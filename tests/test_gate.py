@@ -15,6 +15,7 @@ from harness.report.markdown import markdown
 from harness.report.verdicts import why
 from harness.runner.options import Listener, Options
 from harness.settings import Settings
+from harness.suite.find import load_suites
 
 
 def suite(old, new):
@@ -141,7 +142,7 @@ def gate(tmp_path_factory):
     paths = repository(root, {name: each[:2] for name, each in SCENARIOS.items()})
     options = Options("cpu", targets=(gpus.table()["T4"], gpus.table()["H100"]))
     policy, settings = Policy(accept="suite == 'accepted'"), Settings(root, root / "results")
-    return lambda: gate_suites(paths, "HEAD", options, policy, settings, Listener())
+    return lambda: gate_suites(paths, load_suites(paths), "HEAD", options, policy, settings, Listener())
 
 
 @pytest.fixture(scope="module")

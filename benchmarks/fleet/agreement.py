@@ -4,13 +4,13 @@ It needs a GPU. With --device cpu nothing is timed, and only the outcomes and ve
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from benchmarks.fleet.lab import cluster, timed, write_project
+from benchmarks.repository import commit
 from harness.results import title
 
 KERNEL = """\
@@ -71,9 +71,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, cluster([arguments.device]) as address:
         folder, there = Path(name), ("--cluster", address)
         write_project(folder, BASE)
-        identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
-        for step in (("init", "-q"), ("add", "."), (*identity, "commit", "-q", "--no-gpg-sign", "-m", "base")):
-            subprocess.run(["git", *step], cwd=folder, check=True)
+        commit(folder)
         write_project(folder, HEAD)
         # A slot keeps the GPU open for a few seconds after a command, so the local ones come first.
         run, gate = ("run", "suite.yaml", "--no-record"), ("gate", "--base", "HEAD", "suite.yaml")

@@ -2,9 +2,7 @@
 
 import atexit
 import contextlib
-import importlib
 import os
-import pkgutil
 import signal
 import sys
 from typing import Annotated
@@ -12,14 +10,43 @@ from typing import Annotated
 import typer
 
 from harness import __version__
+from harness.cli import (
+    bisect,
+    choose,
+    combine,
+    comment,
+    doctor,
+    gate,
+    init,
+    publish,
+    record,
+    report,
+    run,
+    scheduler,
+    schema,
+    worker,
+)
 from harness.errors import HarnessError
 from harness.report.units import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-# A command is a module of this package with a function of the same name.
-for _module in (each for each in pkgutil.iter_modules(__path__) if not each.name.startswith("_")):
-    if _command := getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name, None):
-        app.command()(_command)
+for _command in (
+    bisect.bisect,
+    choose.choose,
+    combine.combine,
+    comment.comment,
+    doctor.doctor,
+    gate.gate,
+    init.init,
+    publish.publish,
+    record.record,
+    report.report,
+    run.run,
+    scheduler.scheduler,
+    schema.schema,
+    worker.worker,
+):
+    app.command()(_command)
 
 
 def _version(wanted: bool) -> None:

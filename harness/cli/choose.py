@@ -13,7 +13,7 @@ from harness.errors import HarnessError, shown
 
 def choose(
     suite: Annotated[Path, Argument(metavar="SUITE", help="A suite's file, or its name in suites/.")],
-    select: stored.Select = None,
+    select: flags.Select = None,
     gpus: stored.Gpus = None,
     commit: stored.Commit = None,
     method: stored.Method = None,
@@ -24,7 +24,7 @@ def choose(
     check: Annotated[bool, Option("--check", help="Fail unless what the suite ships is near the best.")] = False,
     header: Annotated[Path | None, Option(metavar="FILE", help="Write the choice as a C header.")] = None,
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the choice as JSON.")] = None,
-    results: stored.Results = None,
+    results: flags.Results = None,
 ) -> None:
     """Choose the variant or constant to ship, for each GPU and for all of them."""
     from harness.history.catalog import require_catalog
@@ -32,6 +32,7 @@ def choose(
     from harness.report.across import choice as choice_report
     from harness.report.across import header as header_report
     from harness.report.terminal import make_console, say
+    from harness.results import worst_exit_code
     from harness.suite.find import load_suites
     from harness.verdict.choice import DEFAULT_WITHIN
     from harness.verdict.contest import DEFAULT_TIE
@@ -65,4 +66,4 @@ def choose(
             "yellow",
         )
     codes = {each.exit_code for each in checks} if check else {0 if found.is_complete else 3}
-    raise typer.Exit(1 if 1 in codes else max(codes))
+    raise typer.Exit(worst_exit_code(codes))

@@ -83,12 +83,12 @@ def gate(
         from harness.cluster.outputs import Outputs
 
         outputs = Outputs(json, markdown, junit)
-        with gate_on_fleet(suites or [], base, options, policy, settings, fleet, outputs.paths) as harvest:
+        with gate_on_fleet(suites or [], loaded, base, options, policy, settings, fleet, outputs.paths) as harvest:
             found, exit_code = decision(harvest)
             announce(found, exit_code, markdown, outputs.run_files(harvest))
         raise typer.Exit(exit_code)
     display = ProgressDisplay()
     with display.progress:
-        done = gate_suites(suites or [], base, options, policy, settings, display, loaded)
+        done = gate_suites(suites or [], loaded, base, options, policy, settings, display)
     announce(combine([done]), done.exit_code, markdown, [(json, lambda: dumps(done)), (junit, lambda: as_junit(done))])
     raise typer.Exit(done.exit_code)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from harness.cli import flags, stored
+from harness.cli import flags
 from harness.cli.outputs import require_writable
 from harness.errors import HarnessError, shown
 from harness.report.units import counted, printable
@@ -74,7 +74,7 @@ def publish(
     ] = False,
     serve: Annotated[bool, Option("--serve", help="Then serve the site, to this machine only.")] = False,
     port: Annotated[int | None, Option(min=0, max=65535, metavar="N", help="Default: 8080, or a free one.")] = None,
-    results: stored.Results = None,
+    results: flags.Results = None,
 ) -> None:
     """Build the asv dashboard and the cross-GPU report from the stored results."""
     from harness.history import site

@@ -33,7 +33,7 @@ def record(
         list[Path] | None,
         Argument(metavar="[RUN.json]...", help="Written by harness run --json. With none, asv's files are rebuilt."),
     ] = None,
-    results: stored.Results = None,
+    results: flags.Results = None,
     commit: Annotated[str | None, Option(metavar="HASH", help="The commit of runs that name none.")] = None,
     branch: Annotated[str | None, Option(metavar="NAME", help="Commit to this git branch, not to a folder.")] = None,
     push: Annotated[str | None, Option(metavar="REMOTE", help="Use, and push, the branch of this remote.")] = None,

@@ -31,7 +31,7 @@ def report(
     suites: Annotated[
         list[str] | None, Argument(metavar="[SUITE]...", help="Names, files or folders. Default: all that is recorded.")
     ] = None,
-    select: stored.Select = None,
+    select: flags.Select = None,
     gpus: stored.Gpus = None,
     commit: stored.Commit = None,
     method: stored.Method = None,
@@ -40,7 +40,7 @@ def report(
     html: Annotated[Path | None, Option(metavar="FILE", help="Write one self-contained page with plots.")] = None,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Write the report as Markdown.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write a row for each cell and GPU.")] = None,
-    results: stored.Results = None,
+    results: flags.Results = None,
 ) -> None:
     """Put the stored results of GPU models side by side."""
     stored.collect_garbage_rarely()

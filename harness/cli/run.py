@@ -64,9 +64,11 @@ def run(
         device, select, sweep, not no_bench, sanitize, commit, chosen, TimerOptions(timer.value, l2.value)
     )
     if commits:
-        from harness.cli._commits import fill_history
+        from harness.cli.commits import fill_history
 
-        raise typer.Exit(fill_history(suites or [], commits, options, settings, (json, markdown, junit), not no_record))
+        raise typer.Exit(
+            fill_history(suites or [], loaded, commits, options, settings, (json, markdown, junit), not no_record)
+        )
     if fleet:
         from harness.cluster.outputs import Outputs, deliver
         from harness.cluster.running import run_on_fleet

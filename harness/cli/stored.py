@@ -3,7 +3,6 @@
 import atexit
 import gc
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -14,8 +13,6 @@ if TYPE_CHECKING:
     from harness.history.latest import Query
     from harness.settings import Settings
 
-Results = Annotated[Path | None, Option("--results", metavar="DIR", help="The results folder. Default: results/.")]
-Select = Annotated[str | None, Option("-k", metavar="EXPR", help='Select cells: "unrolled and n > 1000".')]
 Gpus = Annotated[str | None, Option("--gpus", metavar="GPU,...", help="Only these models: H100,H200.")]
 Commit = Annotated[str | None, Option("--commit", metavar="REF", help="Only this commit. Default: each cell's newest.")]
 Method = Annotated[str | None, Option("--method", metavar="NAME", help="The timing method, such as cupti_warm.")]

@@ -23,7 +23,7 @@ from harness.cluster.servers import local_cluster, remote_cluster
 from harness.errors import shown
 from harness.report.terminal import make_console
 from harness.report.units import counted
-from harness.results import Reason, Run
+from harness.results import Reason, Run, worst_exit_code
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Harvest:
     @property
     def exit_code(self) -> int:
         codes = {run.exit_code for run in self.runs.values()} | {3 * bool(self.gaps), 130 * self.interrupted}
-        return next(code for code in (130, 1, 3, 0) if code in codes)
+        return worst_exit_code(codes)
 
 
 @contextlib.contextmanager

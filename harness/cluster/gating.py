@@ -12,13 +12,15 @@ from harness.cluster.lane import Lane
 from harness.cluster.request import Request
 from harness.gating.compare import Policy
 from harness.gating.gate import open_trees, warned_if_vacuous
+from harness.gating.verdicts import broken_elsewhere
 from harness.history.provenance import Provenance, provenance
 from harness.results import CellError, CellResult, Change, Outcome, Reason, Run, Verdict, label, title
 from harness.runner.executor import described, failed
 from harness.runner.options import Options
 from harness.runner.run import chosen_cells
-from harness.runner.workshop import functions_of
+from harness.runner.workshop import defining_files
 from harness.settings import Settings
+from harness.suite.model import Suite
 from harness.verdict.combination import Combination, combine
 
 _OF_SPEED = (Verdict.SLOWER, Verdict.FASTER, Verdict.UNCHANGED, Verdict.INCONCLUSIVE)
@@ -27,6 +29,7 @@ _OF_SPEED = (Verdict.SLOWER, Verdict.FASTER, Verdict.UNCHANGED, Verdict.INCONCLU
 @contextlib.contextmanager
 def gate_on_fleet(
     names: Sequence[Path],
+    suites: Sequence[Suite],
     ref: str,
     options: Options,
     policy: Policy,
@@ -36,10 +39,10 @@ def gate_on_fleet(
 ) -> Iterator[Harvest]:
     if request.scheduler and not request.models:
         request = replace(request, required=settings.required)
-    with open_trees(names, ref, settings) as (base, head):
+    with open_trees(names, suites, ref, settings) as (base, head):
         job = GateJob(base, head, chosen_cells(head.suites, options)[0], options, policy, settings)
         found = belongings((base, head), head.root, [*written, settings.results], export=base.root)
-        files = {*(suite.path for suite in head.suites), *(function.path for function in functions_of(job.cells))}
+        files = defining_files(head.suites, job.cells)
         origin = provenance(files, found.named | found.headers, settings.results, options.commit)
 
         def conclude(lane: Lane, interrupted: bool) -> Run:
@@ -102,6 +105,6 @@ def _with_breakages(cells: Sequence[CellResult]) -> Iterator[CellResult]:
         case = broken.get((cell.suite, cell.variant, label(cell.params)))
         if case is not None and cell.bench and cell.verdict in _OF_SPEED:
             evidence = replace(cell.change or Change(), threshold=None, low=None, high=None, base_median=None)
-            change = replace(evidence, note=f"right here, but it fails at {label(case)}", processes=0)
+            change = replace(evidence, note=broken_elsewhere(case), processes=0)
             cell = replace(cell, verdict=Verdict.BROKEN, change=change, ratio=None, time=None, accepted=False)
         yield cell

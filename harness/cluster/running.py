@@ -19,7 +19,7 @@ from harness.runner.executor import described, failed
 from harness.runner.options import Options
 from harness.runner.run import chosen_cells
 from harness.runner.weaknesses import weaknesses
-from harness.runner.workshop import functions_of
+from harness.runner.workshop import defining_files
 from harness.settings import Settings
 from harness.suite.cells import Cell
 from harness.suite.model import Suite
@@ -32,7 +32,7 @@ def run_on_fleet(
     cells, every = chosen_cells(suites, options)
     job = RunJob(suites, cells, options, settings)
     found = belongings((suites, cells), settings.root, [*written, settings.results])
-    files = {*(suite.path for suite in suites), *(function.path for function in functions_of(cells))}
+    files = defining_files(suites, cells)
     origin = provenance(files, found.named | found.headers, settings.results, options.commit)
 
     def conclude(lane: Lane, interrupted: bool) -> Run:

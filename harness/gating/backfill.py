@@ -22,8 +22,7 @@ from harness.runner.workshop import Workshop, open_workshop
 from harness.settings import Settings
 from harness.suite.axes import identity
 from harness.suite.cells import Cell
-from harness.suite.find import load_suites
-from harness.suite.model import Function
+from harness.suite.model import Function, Suite
 
 
 @dataclass
@@ -115,10 +114,9 @@ class _Backfill:
 
 
 def run_commits(
-    names: Sequence[Path], span: str, options: Options, settings: Settings, listener: Listener
+    names: Sequence[Path], suites: Sequence[Suite], span: str, options: Options, settings: Settings, listener: Listener
 ) -> list[Step]:
     """`span` is A..B, as git has it. With no A it starts at the first commit."""
-    suites = load_suites(names)
     chosen_cells(suites, options)
     repository = Repository.holding([suite.path for suite in suites])
     first, dots, last = span.partition("..")

@@ -17,7 +17,7 @@ from harness.runner.executor import described, failed
 from harness.runner.fleet import Fleet
 from harness.runner.options import Listener, Options
 from harness.runner.run import chosen_cells
-from harness.runner.workshop import Workshop, functions_of, open_workshop
+from harness.runner.workshop import Workshop, defining_files, open_workshop
 from harness.settings import Settings
 from harness.suite.cells import Cell, select
 from harness.verdict.decision import FALSE_ALARMS
@@ -85,7 +85,7 @@ def _threshold(contest: Contest, head: Tree, base: Tree) -> float:
 def _origin(head: Tree, found: Survey, workshop: Workshop, options: Options, settings: Settings) -> Provenance:
     if head.commit:
         return Provenance(head.commit)
-    files = {*(suite.path for suite in head.suites), *(each.path for each in functions_of(found.cells))}
+    files = defining_files(head.suites, found.cells)
     return provenance(files, workshop.pool.files, settings.results, options.commit)
 
 

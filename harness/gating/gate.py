@@ -12,19 +12,14 @@ from harness.gating.trees import Tree, export_tree
 from harness.results import Run
 from harness.runner.options import Listener, Options
 from harness.settings import Settings
-from harness.suite.find import load_suites
 from harness.suite.model import Suite
 
 
 @contextlib.contextmanager
 def open_trees(
-    names: Sequence[Path], ref: str, settings: Settings, loaded: Sequence[Suite] = ()
+    names: Sequence[Path], suites: Sequence[Suite], ref: str, settings: Settings
 ) -> Iterator[tuple[Tree, Tree]]:
-    """The base, copied to a temporary folder, and the head. `names` are suites, as on the command line.
-
-    `loaded` are those suites, if the caller has read them already.
-    """
-    suites = loaded or load_suites(names)
+    """The base, copied to a temporary folder, and the head. `suites` are what the command line's `names` gave."""
     repository = Repository.holding([suite.path for suite in suites])
     commit = repository.merge_base(ref)
     with tempfile.TemporaryDirectory(prefix="harness-base-", ignore_cleanup_errors=True) as scratch:
@@ -34,14 +29,14 @@ def open_trees(
 
 def gate_suites(
     names: Sequence[Path],
+    suites: Sequence[Suite],
     ref: str,
     options: Options,
     policy: Policy,
     settings: Settings,
     listener: Listener,
-    loaded: Sequence[Suite] = (),
 ) -> Run:
-    with open_trees(names, ref, settings, loaded) as (base, head):
+    with open_trees(names, suites, ref, settings) as (base, head):
         return warned_if_vacuous(compare(base, head, options, policy, settings, listener), ref)
 
 

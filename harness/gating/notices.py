@@ -9,7 +9,7 @@ from harness.gating.pairing import Side
 from harness.gating.prints import Likeness
 from harness.report.tables import grouped
 from harness.report.units import counted, listed
-from harness.results import label
+from harness.results import configuration_name, label
 from harness.suite.cells import Cell
 from harness.suite.model import Suite, Variant
 from harness.suite.scope import Scope
@@ -18,7 +18,7 @@ from harness.suite.values import Array, resolve
 
 def removal_notices(removed: Sequence[Cell]) -> Iterator[str]:
     for cells in grouped(removed, lambda cell: cell.suite):
-        variants = listed([f"{cell.variant.name} {label(cell.params)}".strip() for cell in cells])
+        variants = listed([cell.configuration for cell in cells])
         cases = listed([label(cell.case) or "its one case" for cell in cells], "; ")
         yield f"{cells[0].suite}: {counted(len(cells), 'cell')} removed: {variants}, at {cases}."
 
@@ -55,7 +55,7 @@ def _cases(cells: Iterable[Cell]) -> set[str]:
 
 
 def _ships(suite: Suite) -> str:
-    names = (f"{each.variant} {label(each.params)}".strip() for each in suite.ship)
+    names = (configuration_name(each.variant, each.params) for each in suite.ship)
     wheres = (f" where {each.where.text}" if each.where else "" for each in suite.ship)
     return ", ".join(map(str.__add__, names, wheres)) or "nothing"
 

@@ -9,6 +9,7 @@ from harness.errors import HarnessError
 from harness.gating.repository import Repository
 from harness.history.provenance import git
 from harness.settings import DEFAULT_THRESHOLD, Settings, load_settings
+from harness.suite.find import is_yaml, suites_in
 from harness.suite.load import load_suite
 from harness.suite.model import Suite
 
@@ -28,10 +29,6 @@ class Tree:
         return message.replace(f"{self.root}/", f"{self.commit[:8]}:") if self.commit else message
 
 
-def _is_yaml(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml")
-
-
 def export_tree(
     repository: Repository, commit: str, folder: Path, names: Sequence[Path], now: Sequence[Suite], settings: Settings
 ) -> Tree:
@@ -42,9 +39,9 @@ def export_tree(
     paths = [folder / place.relative_to(root) for place in places]
     for named in (name.resolve() for name in names or [Path("suites")]):
         if named.is_dir() and named.is_relative_to(root):
-            paths += sorted(filter(_is_yaml, (folder / named.relative_to(root)).glob("[!.]*")))
+            paths += suites_in(folder / named.relative_to(root))
     deleted = git(root, "diff", "--name-only", "-z", "--no-renames", "--no-relative", "--diff-filter=D", commit) or ""
-    gone = [path for name in deleted.split("\0") if _is_yaml(path := folder / name) and path not in paths]
+    gone = [path for name in deleted.split("\0") if is_yaml(path := folder / name) and path not in paths]
     suites, strays, unreadable = [], [], []
     for path in dict.fromkeys(paths):
         try:

@@ -11,15 +11,28 @@ from harness.gating.pairing import Contest
 from harness.gating.prints import Likeness, Prints
 from harness.gating.survey import Survey
 from harness.measure.statistics import summarise
-from harness.results import NO_ANSWER, CellError, CellResult, Change, Outcome, Reason, Resources, Timing, Verdict, label
+from harness.results import (
+    NO_ANSWER,
+    Axes,
+    CellError,
+    CellResult,
+    Change,
+    Outcome,
+    Reason,
+    Resources,
+    Timing,
+    Verdict,
+    label,
+)
 from harness.runner.entries import make_entry
 from harness.runner.executor import described, failed
 from harness.runner.workshop import Workshop
 from harness.suite.cells import Cell
 
 
-def _name(cell: Cell) -> str:
-    return f"{cell.variant.name} {label(cell.params)}".strip()
+def broken_elsewhere(case: Axes) -> str:
+    """The note of a cell whose configuration is wrong in another case."""
+    return f"it fails at {label(case)}"
 
 
 def removed(cell: Cell) -> CellResult:
@@ -46,14 +59,13 @@ class Verdicts:
         if result.outcome is Outcome.FAILED:
             return self._given(cell, result, twin, Verdict.BROKEN)
         if cell in self._contenders and (breakage := self._arena.breakage(cell)):
-            note = f"it fails at {label(breakage.case)}"
-            return self._given(cell, result, twin, Verdict.BROKEN, note)
+            return self._given(cell, result, twin, Verdict.BROKEN, broken_elsewhere(breakage.case))
         if result.reason in NO_ANSWER:
             return self._given(cell, result, twin, Verdict.INCONCLUSIVE, "it could not be checked")
         if contests := self._contests[cell]:
-            return min((self._contested(cell, result, each) for each in contests), key=_urgency)
+            return min((self._contested(cell, result, each) for each in contests), key=lambda each: each.urgency)
         if cell in self._survey.identical:
-            change = Change(against=_name(twin)) if twin and _name(twin) != _name(cell) else None
+            change = Change(against=twin.configuration) if twin and twin.configuration != cell.configuration else None
             return replace(result, verdict=Verdict.IDENTICAL, change=change)
         if twin is None:
             return self._given(cell, result, None, Verdict.ADDED)
@@ -107,7 +119,11 @@ class Verdicts:
         if rival:
             base_used, base_share = self._usage(rival, self._likeness.base)
             former = self._arena.result(rival)
-            change = replace(change, against=_name(rival) * (_name(rival) != _name(cell)), base_resources=base_used)
+            change = replace(
+                change,
+                against=rival.configuration * (rival.configuration != cell.configuration),
+                base_resources=base_used,
+            )
             change = replace(change, base_error=former.error if former else None, base_occupancy=base_share)
         return replace(result, verdict=verdict, change=change, resources=result.resources or used, time=None)
 
@@ -123,8 +139,3 @@ class Verdicts:
         except CellError:
             return None, None
         return resources(entry.plan, kernels), occupancy(entry.plan, kernels, machine.gpu)
-
-
-def _urgency(result: CellResult) -> tuple[bool, bool, int]:
-    assert result.verdict is not None
-    return not result.blocks, not result.is_doubtful, result.verdict.rank

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from harness.report import units
-from harness.results import CellResult, DeviceInfo, Outcome, Resources, Run, TargetFit, label
+from harness.results import CellResult, DeviceInfo, Outcome, Resources, Run, TargetFit, configuration_name, label
 
 _Item = TypeVar("_Item")
 _MOST_CASES_NAMED = 12
@@ -28,7 +28,7 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[li
 
 
 def configuration(cell: CellResult | TargetFit) -> str:
-    return f"{cell.variant} {label(cell.params)}".strip()
+    return configuration_name(cell.variant, cell.params)
 
 
 def tables(run: Run) -> Iterator[Table]:

@@ -64,7 +64,7 @@ def sentence(cell: CellResult) -> str:
 
 def _urgency(cell: CellResult) -> tuple[bool, bool, int, float]:
     ratio = cell.ratio or 1.0
-    return not cell.blocks, not cell.is_doubtful, (cell.verdict or Verdict.IDENTICAL).rank, -max(ratio, 1 / ratio)
+    return *cell.urgency, -max(ratio, 1 / ratio)
 
 
 def _news(run: Run) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, NoCellsError
 from harness.history.provenance import provenance
 from harness.results import Run, TargetFit
 from harness.runner.batch import Batch
 from harness.runner.conclusions import concluded, shipped_cells
 from harness.runner.options import Listener, Options
-from harness.runner.workshop import functions_of, open_workshop
+from harness.runner.workshop import defining_files, open_workshop
 from harness.settings import Settings
 from harness.suite.cells import Cell, expand, select
 from harness.suite.model import Suite
@@ -24,9 +24,9 @@ def run_suites(suites: Sequence[Suite], options: Options, settings: Settings, li
         batch = Batch(cells, workshop, options)
         entries, not_run = batch.entries, batch.not_run
         if not entries and not not_run:
-            raise HarnessError(f"where: leaves none of the {len(cells)} selected cells on {machine.gpu.name}.")
+            raise NoCellsError(f"where: leaves none of the {len(cells)} selected cells on {machine.gpu.name}.")
         shipped = shipped_cells(suites, entries, machine)
-        files = {*(suite.path for suite in suites), *(function.path for function in functions_of(cells))}
+        files = defining_files(suites, cells)
         origin = provenance(files, pool.files, settings.results, options.commit)
         listener.started(machine.info, len(entries))
 

@@ -22,12 +22,17 @@ from harness.runner.supervisor import Supervisor
 from harness.runner.weaknesses import weaknesses
 from harness.settings import Settings
 from harness.suite.cells import Cell
-from harness.suite.model import Function
+from harness.suite.model import Function, Suite
 
 
 def functions_of(cells: Sequence[Cell]) -> set[Function]:
     variants = {id(cell.variant): cell.variant for cell in cells}.values()
     return {function for each in variants for function in (each.reference, each.inputs, each.call) if function}
+
+
+def defining_files(suites: Sequence[Suite], cells: Sequence[Cell]) -> set[Path]:
+    """The suites' own files and their Python, all of which must be committed for a run to be a commit's."""
+    return {*(suite.path for suite in suites), *(function.path for function in functions_of(cells))}
 
 
 @dataclass(frozen=True)

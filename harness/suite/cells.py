@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import Place, shown, suggest
-from harness.results import Axes, title
+from harness.results import Axes, configuration_name, title
 from harness.suite.axes import MAX_CELLS, identity
 from harness.suite.expr import Expr
 from harness.suite.model import Suite, Variant
@@ -27,6 +27,10 @@ class Cell:
 
     def __str__(self) -> str:
         return title(self.suite, self.variant.name, self.params, self.case)
+
+    @property
+    def configuration(self) -> str:
+        return configuration_name(self.variant.name, self.params)
 
     @property
     def replay(self) -> str:

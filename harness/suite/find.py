@@ -15,17 +15,21 @@ def bundled() -> Path:
     return installed if installed.is_dir() else package.parent / "suites"
 
 
-def _suites_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".yaml", ".yml"))
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def suites_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if is_yaml(path))
 
 
 def find_suites(names: Sequence[Path]) -> list[Path]:
     """A name is a file, a folder of suites, or the name of a suite in the default folder or its examples."""
     default = Path("suites") if Path("suites").is_dir() else bundled()
-    by_stem = {path.stem: path for folder in (default / "examples", default) for path in _suites_in(folder)}
+    by_stem = {path.stem: path for folder in (default / "examples", default) for path in suites_in(folder)}
     paths = []
     for name in names or [default]:
-        if name.is_dir() and (found := _suites_in(name)):
+        if name.is_dir() and (found := suites_in(name)):
             paths += found
         elif name.is_dir() and str(name) not in by_stem:
             raise HarnessError(f"{shown(name)} holds no .yaml file. Name a suite, or a folder of suites.")
@@ -34,7 +38,7 @@ def find_suites(names: Sequence[Path]) -> list[Path]:
         elif str(name) in by_stem:
             paths.append(by_stem[str(name)])
         else:
-            nearby = [str(path) for path in _suites_in(name.parent)] or list(by_stem)
+            nearby = [str(path) for path in suites_in(name.parent)] or list(by_stem)
             raise HarnessError(f"{name}: no such suite. {suggest(str(name), nearby)}")
     return list({path.resolve(): path for path in paths}.values())
 

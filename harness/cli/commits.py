@@ -16,13 +16,20 @@ from harness.report.markdown import markdown_table
 from harness.report.tables import Table
 from harness.report.terminal import ProgressDisplay, exit_style, make_console, say, show_findings
 from harness.report.units import counted
-from harness.results import Outcome
+from harness.results import Outcome, worst_exit_code
 from harness.runner.options import Options
 from harness.settings import Settings
+from harness.suite.model import Suite
 
 
 def fill_history(
-    names: Sequence[Path], span: str, options: Options, settings: Settings, outputs: Sequence[Path | None], record: bool
+    names: Sequence[Path],
+    suites: Sequence[Suite],
+    span: str,
+    options: Options,
+    settings: Settings,
+    outputs: Sequence[Path | None],
+    record: bool,
 ) -> int:
     """`outputs` are those of --json, --markdown and --junit. Returns the exit code."""
 
@@ -31,7 +38,7 @@ def fill_history(
             raise HarnessError(f"--commits does not go with {flag}. Leave one of them out.")
     display = ProgressDisplay()
     with display.progress:
-        steps = run_commits(names, span, options, settings, display)
+        steps = run_commits(names, suites, span, options, settings, display)
     runs = {step.commit.hash[:8]: step.run for step in steps}
     rows = tuple(
         (
@@ -64,7 +71,7 @@ def fill_history(
         told = [replace(each, heading=f"From {name}: {each.heading}") for name, each in problems.values()]
         show_findings(console := make_console(), [table], told, dict.fromkeys(warnings))
         codes = {run.exit_code for run in runs.values() if run.cells or run.interrupted} or {3}
-        code = next(each for each in (130, 1, 3, 0) if each in codes)
+        code = worst_exit_code(codes)
         ran = counted(sum(step.measured for step in steps), "distinct cell")
         say(
             console,
