@@ -3,9 +3,12 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 from support import ENVIRONMENT, ROOT, TIMED_SUITE, commit, run, write_suite
+
+from harness.measure.timer import CONTENDED, Job, TimerOptions
 
 pytestmark = pytest.mark.gpu
 
@@ -114,14 +117,37 @@ def test_without_cupti_events_are_used_and_announced(tmp_path):
     assert "CUPTI cannot be used" in finished.output
 
 
-def test_another_process_on_the_gpu_is_noticed(tmp_path):
+@contextmanager
+def another_process():
     load = "import cupy, time\nx = cupy.ones(2**28, 'f')\nx *= 1\nprint(flush=True)\nend = time.time() + 30\n"
     load += "while time.time() < end:\n    for _ in range(50): x *= 1\n    cupy.cuda.Device().synchronize()\n"
     with subprocess.Popen([sys.executable, "-c", load], stdout=subprocess.PIPE, cwd=ROOT, env=ENVIRONMENT) as other:
         try:
-            other.stdout.readline()
-            finished = run(write_suite(tmp_path, TIMED_SUITE), device="cuda")
+            assert other.stdout.readline()
+            yield
         finally:
             other.kill()
+
+
+def test_another_process_on_the_gpu_is_noticed(tmp_path):
+    with another_process():
+        finished = run(write_suite(tmp_path, TIMED_SUITE), device="cuda")
     assert finished.code == 0
-    assert "another process used the GPU" in timed(finished, "plain")["time"]["disturbances"]
+    assert CONTENDED in timed(finished, "plain")["time"]["disturbances"]
+
+
+@pytest.mark.parametrize("method", ["cupti", "events"])
+def test_a_process_that_begins_in_mid_measurement_is_noticed(method):
+    import cupy
+
+    from harness.device.cuda.device import CudaDevice
+    from harness.device.cuda.timer import CudaTimer
+
+    timer, x = CudaTimer(CudaDevice(0), TimerOptions(method)), cupy.ones(2**29, "f")
+    job = Job(lambda: cupy.negative(x, out=x), (), 1)
+    with timer.ready([job]):
+        alone = [timer.sample([job] * 6) for _ in range(3)]
+        with another_process():
+            shared = timer.sample([job] * 6)
+    assert [(len(batch.readings), CONTENDED in batch.disturbances) for batch in alone] == [(6, False)] * 3
+    assert CONTENDED in shared.disturbances

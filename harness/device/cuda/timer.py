@@ -17,6 +17,7 @@ _QUEUE_DEPTH = 400  # the driver blocks the host at about 1000 queued launches, 
 _BLOCK_NS = 200_000_000
 _WATCH_NS = 3_000_000  # longer than a time slice
 _PREEMPTED_NS = 300_000
+_SUSPECT_SECONDS = 0.001  # a sample that has sat out another process's time slice is longer than this
 _THROTTLED_BELOW = 0.9
 
 
@@ -103,11 +104,14 @@ class CudaTimer:
         self._flush()
         self._clock.measure(job.launch)
 
+    def _block(self, ticket: int, least_ns: int) -> None:
+        """Hold the stream until that ticket is released, and meanwhile watch the clock for gaps."""
+        self._device.services.prepare("block", 0, ctypes.addressof(self._gate), ticket, least_ns, _BLOCK_NS)()
+
     def _run(self, chunk: Sequence[Job]) -> None:
         if chunk[0] not in self._unblockable:
-            least, self._watch_next = _WATCH_NS if self._watch_next else 0, False
-            ticket = self._gate.released + 1
-            self._device.services.prepare("block", 0, ctypes.addressof(self._gate), ticket, least, _BLOCK_NS)()
+            self._block(self._gate.released + 1, _WATCH_NS if self._watch_next else 0)
+            self._watch_next = False
         try:
             for job in chunk:
                 self._queue(job)
@@ -124,8 +128,12 @@ class CudaTimer:
             self._run(chunk)
         self._skip()  # what follows is not part of the last sample
         self._device.finish()
-        disturbances = tuple(self._disturbances())
-        return Batch(tuple(self._clock.read()), disturbances, frozenset(self._unblockable))
+        readings = tuple(self._clock.read())
+        # Another process may have begun since the last watch. Inside a sample, its turn looks like a slower kernel.
+        if self._gate.longest_gap <= _PREEMPTED_NS and any(seconds > _SUSPECT_SECONDS for seconds, _ in readings):
+            self._block(self._gate.released, _WATCH_NS)
+            self._device.finish()
+        return Batch(readings, tuple(self._disturbances()), frozenset(self._unblockable))
 
     def _disturbances(self) -> Iterator[str]:
         if self._gate.longest_gap > _PREEMPTED_NS:
