@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from gate_support import posing_as_gpu, write
 from support import commit, git, harness
@@ -52,6 +53,20 @@ def test_each_commit_gets_a_run_and_each_binary_one_measurement(history):
     assert [cell.variant for cell in cells] == ["plain"] * 3 + ["simple"] * 4
     assert cells[0].source != cells[1].source
     assert [objection(step.run) for step in steps[1:]] == [None] * 7
+
+
+def test_a_cell_with_a_data_file_is_measured_again_only_when_its_data_changes(tmp_path):
+    suites = tmp_path / "suites"
+    for number, fill in enumerate([1, 1, 2, 1]):
+        write(suites, [("suite.yaml", "shape: n}", "shape: n, file: 'x_{n}.npy'}"), ("notes", "", str(number))])
+        np.save(suites / "x_70.npy", np.ones(70, "f"))
+        np.save(suites / "x_128.npy", np.full(128, fill, "f"))
+        commit(tmp_path)
+    rest = Settings(tmp_path, tmp_path / "results"), Listener()
+    with posing_as_gpu():
+        steps = run_commits([suites], load_suites([suites]), "..HEAD", Options("cpu"), *rest)
+    assert [step.measured for step in steps] == [2, 0, 1, 0]
+    assert {cell.outcome for step in steps for cell in step.run.cells} == {"passed"}
 
 
 def test_commits_without_a_gpu_are_checked_and_not_recorded(history):

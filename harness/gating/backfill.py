@@ -76,7 +76,10 @@ class _Backfill:
         paths: dict[str, Path] = {}
         functions: dict[object, Function | None] = {}
         for text, (cell, prints) in self._first.items():
-            if (code := (cell.suite, cell.bench, prints.written(cell), prints.code(cell, self._gpu))) not in by_code:
+            # A data file is spelt with the folder of its commit, so only its content can tell.
+            reads_files = any(arg.file for arg in cell.variant.args.values())
+            work = (identity(cell.params), prints.evaluated(cell, self._gpu)) if reads_files else prints.written(cell)
+            if (code := (cell.suite, cell.bench, work, prints.code(cell, self._gpu))) not in by_code:
                 own = (cell.variant.inputs, cell.variant.reference)
                 inputs, reference = (functions.setdefault(prints.function(each), each) for each in own)
                 variant = replace(cell.variant, inputs=inputs, reference=reference or cell.variant.reference)
