@@ -1,13 +1,15 @@
 """NVRTC, the cache, and the limits of each target."""
 
+import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import KERNEL, ROOT, SUITE, run, write_suite
 
 from harness.compiler import cache
-from harness.compiler.binary import Unit
+from harness.compiler.binary import Binary, Unit
 from harness.compiler.nvrtc import Nvrtc
 from harness.compiler.pool import Pool
 from harness.results import CellError
@@ -97,6 +99,20 @@ def test_a_damaged_entry_is_compiled_again_and_writers_do_not_collide(tmp_path, 
     shutil.rmtree(cache.cache_folder())
     cache.cache_folder().write_text("a file, so nothing can be stored")
     assert build(nvrtc, source)[0].digest == digest
+
+
+def test_entries_unused_for_a_month_are_dropped_and_nothing_else_is(own_cache):
+    binary, folder = Binary(b"image", {}), cache.cache_folder()
+    for key in ("used", "unused"):
+        cache.store(key, binary)
+    (folder / "ab").mkdir(exist_ok=True)
+    (folder / "ab" / "notes").write_text("the user's own")
+    for path in folder.rglob("*"):
+        os.utime(path, (0, time.time() - cache.KEPT_SECONDS - 60))
+    assert cache.load("used") == binary
+    cache.store("new", binary)
+    assert [cache.load(key) for key in ("used", "unused", "new")] == [binary, None, binary]
+    assert (folder / "ab" / "notes").exists()
 
 
 def test_an_error_points_at_the_users_own_file_and_line(tmp_path, nvrtc, own_cache):

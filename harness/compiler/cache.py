@@ -1,19 +1,24 @@
 """Compiled binaries on disk, keyed on content.
 
 An entry is one file, renamed into place and checked against its own hash when read. So two runs at once, a killed run
-or a damaged disk cost a compilation at most.
+or a damaged disk cost a compilation at most. So does pruning, which needs no lock for that reason.
 """
 
 import contextlib
 import hashlib
 import json
 import os
+import time
 from dataclasses import asdict
 from pathlib import Path
 
 from harness.compiler.binary import Binary, Kernel, Variable
 from harness.compiler.signature import Parameter
 from harness.files import write_atomically
+
+_DAY = 86_400
+KEPT_SECONDS = 30 * _DAY  # after an entry's last use
+_ENTRIES = f"{2 * '[0-9a-f]'}/{64 * '[0-9a-f]'}"  # the folder is the user's choice, and may hold other things
 
 
 def cache_folder() -> Path:
@@ -35,11 +40,13 @@ def _path(key: object) -> Path:
 
 def load(key: object) -> Binary | None:
     try:
-        checksum, _, body = _path(key).read_bytes().partition(b"\n")
+        checksum, _, body = (path := _path(key)).read_bytes().partition(b"\n")
     except OSError:
         return None
     if checksum != hashlib.sha256(body).hexdigest().encode():
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
     header, _, image = body.partition(b"\n")
     fields = json.loads(header)
     kernels = {
@@ -55,3 +62,16 @@ def store(key: object, binary: Binary) -> None:
     body = json.dumps(fields).encode() + b"\n" + binary.image
     with contextlib.suppress(OSError):  # a full or read-only cache only makes the next run slower
         write_atomically(_path(key), hashlib.sha256(body).hexdigest().encode() + b"\n" + body, durable=False)
+        _prune()
+
+
+def _prune() -> None:
+    """Once a day at most. A runner that gates every push would otherwise fill its disk."""
+    stamp, now = cache_folder() / ".pruned", time.time()
+    if stamp.exists() and abs(now - stamp.stat().st_mtime) < _DAY:
+        return
+    stamp.touch()
+    for path in cache_folder().glob(_ENTRIES):
+        with contextlib.suppress(OSError):
+            if now - path.stat().st_mtime > KEPT_SECONDS:
+                path.unlink()
