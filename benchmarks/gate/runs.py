@@ -17,7 +17,7 @@ from harness.doctor.probe import FEW_WORDS, Calibration, calibrate, write_suite
 from harness.runner.options import Listener, Options
 from harness.settings import Settings
 
-QUOTAS = {"nothing": 200, "under": 20, "targets": 10, "fine": 15, "curve": 7, "loaded": 4}
+QUOTAS = {"nothing": 200, "under": 20, "targets": 10, "fine": 15, "curve": 14, "loaded": 12}
 # Sixteen cells are bound by latency. Four read 1 to 35 MB on a GPU of 132 SMs.
 MICROSECONDS = (2, 2.5, 3, 4, 5, 6, 8, 12, 20, 30, 45, 70, 100, 200, 400, 1000)
 WORDS = (2048, 8192, 32768, 65536)
