@@ -22,6 +22,10 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="gates at once. They take turns to measure")
     parser.add_argument("--commit", help="of the harness, to be kept with each run")
     arguments = parser.parse_args()
+    if unknown := [step for step in arguments.steps if step not in (*QUOTAS, "bundled")]:
+        parser.error(f"there is no step {unknown[0]}. Choose from {', '.join(QUOTAS)} and bundled")
+    if not arguments.steps and not arguments.file.is_file():
+        parser.error(f"{arguments.file} is no file. Name steps to make it, or take one of benchmarks/gate/data")
     if arguments.steps:
         from benchmarks.gate.runs import open_trials
 
