@@ -1,8 +1,11 @@
-"""Reading text as editors save it, and writing files so that a reader never sees half of one."""
+"""Reading text as editors save it, writing files so that a reader never sees half of one, and removing old ones."""
 
 import codecs
+import contextlib
 import os
 import secrets
+import time
+from collections.abc import Iterable
 from pathlib import Path
 
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
@@ -49,3 +52,11 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_older(paths: Iterable[Path], seconds: float) -> None:
+    """Those last modified longer ago than that, where it can. A folder goes only if it is empty."""
+    for path in paths:
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > seconds:
+                path.rmdir() if path.is_dir() else path.unlink()

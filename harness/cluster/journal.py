@@ -3,7 +3,6 @@
 import contextlib
 import pickle
 import shutil
-import time
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +11,7 @@ from filelock import FileLock
 
 from harness.cluster.slot import Label
 from harness.compiler.cache import cache_folder
-from harness.files import write_atomically
+from harness.files import remove_older, write_atomically
 from harness.history.records import safe_name
 
 _KEPT_SECONDS = 24 * 3600  # after that, drivers and machines may have changed
@@ -39,10 +38,7 @@ class Journal:
             self._folder = top / key
             if not resume:
                 shutil.rmtree(self._folder, ignore_errors=True)
-            for path in sorted(top.rglob("*"), reverse=True):
-                with contextlib.suppress(OSError):
-                    if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
-                        path.rmdir() if path.is_dir() else path.unlink()
+            remove_older(sorted(top.rglob("*"), reverse=True), _KEPT_SECONDS)
 
     def read(self, model: str, count: int) -> dict[int, Finished]:
         """`count` is the number of shares. Those of a job that was divided otherwise do not fit."""

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from harness.compiler.binary import Binary, Kernel, Variable
 from harness.compiler.signature import Parameter
-from harness.files import write_atomically
+from harness.files import remove_older, write_atomically
 
 _DAY = 86_400
 KEPT_SECONDS = 30 * _DAY  # after an entry's last use
@@ -67,11 +67,8 @@ def store(key: object, binary: Binary) -> None:
 
 def _prune() -> None:
     """Once a day at most. A runner that gates every push would otherwise fill its disk."""
-    stamp, now = cache_folder() / ".pruned", time.time()
-    if stamp.exists() and abs(now - stamp.stat().st_mtime) < _DAY:
+    stamp = cache_folder() / ".pruned"
+    if stamp.exists() and abs(time.time() - stamp.stat().st_mtime) < _DAY:
         return
     stamp.touch()
-    for path in cache_folder().glob(_ENTRIES):
-        with contextlib.suppress(OSError):
-            if now - path.stat().st_mtime > KEPT_SECONDS:
-                path.unlink()
+    remove_older(cache_folder().glob(_ENTRIES), KEPT_SECONDS)
