@@ -133,7 +133,7 @@ def test_another_process_on_the_gpu_is_noticed(tmp_path):
     with another_process():
         finished = run(write_suite(tmp_path, TIMED_SUITE), device="cuda")
     assert finished.code == 0
-    assert CONTENDED in timed(finished, "plain")["time"]["disturbances"]
+    assert "another process used the GPU" in timed(finished, "plain")["time"]["disturbances"]
 
 
 @pytest.mark.parametrize("method", ["cupti", "events"])
