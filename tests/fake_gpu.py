@@ -9,7 +9,7 @@ import json
 import os
 import random
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -17,6 +17,7 @@ from pathlib import Path
 from harness import gpus
 from harness.compiler.binary import Binary
 from harness.compiler.host import HostCompiler
+from harness.compiler.pool import Pool
 from harness.device.cpu.device import CpuDevice
 from harness.device.cuda.lock import GpuLock
 from harness.device.factory import GpuFactory, NoDevice, OpenDevice
@@ -30,8 +31,9 @@ EVENT_SECONDS = 3e-6
 
 @cache
 def _runtime():
-    with tempfile.TemporaryDirectory() as folder:
-        return HostCompiler(Path(folder), vouched=True).runtime().image
+    with tempfile.TemporaryDirectory() as folder, closing(Pool()) as pool:
+        host = HostCompiler(Path(folder))
+        return pool.submit(("runtime", host.identity), host.runtime).result().image
 
 
 class FakeGpus:

@@ -1,11 +1,13 @@
 """What goes into a compiler and what comes out."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from harness.compiler.signature import Parameter
+from harness.ptx.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,17 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Variable:
-    """A `__shared__` variable of a CPU binary, at an offset from the binary's anchor."""
-
-    name: str
-    offset: int
-    size: int
-
-
-@dataclass(frozen=True)
 class Binary:
     image: bytes = field(repr=False)
     kernels: dict[str, Kernel]
-    shared_variables: tuple[Variable, ...] = ()
+    code: str = ""  # of a cubin: a digest of its PTX, which is the same for two architectures that get the same code
+    layout: Layout | None = field(default=None, repr=False)  # of a library for the CPU device
+    texts: dict[str, str] = field(default_factory=dict, repr=False)  # and the source files that have its barriers
 
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.image).hexdigest()
+
+
+def code_digest(ptx: str) -> str:
+    return hashlib.sha256(re.sub(r"^(?://|\.target|\.version).*", "", ptx, flags=re.M).encode()).hexdigest()

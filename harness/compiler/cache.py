@@ -6,14 +6,13 @@ or a damaged disk cost a compilation at most. So does pruning, which needs no lo
 
 import contextlib
 import hashlib
-import json
 import os
 import time
-from dataclasses import asdict
 from pathlib import Path
 
-from harness.compiler.binary import Binary, Kernel, Variable
-from harness.compiler.signature import Parameter
+import msgspec
+
+from harness.compiler.binary import Binary
 from harness.errors import NoAnswerError
 from harness.files import remove_older, write_atomically
 
@@ -55,21 +54,12 @@ def load_bytes(key: object) -> bytes | None:
 
 
 def load(key: object) -> Binary | None:
-    if (body := load_bytes(key)) is None:
-        return None
-    header, _, image = body.partition(b"\n")
-    fields = json.loads(header)
-    kernels = {
-        name: Kernel(**kernel | {"parameters": tuple(Parameter(**item) for item in kernel["parameters"])})
-        for name, kernel in fields["kernels"].items()
-    }
-    return Binary(image, kernels, tuple(Variable(**item) for item in fields["shared_variables"]))
+    body = load_bytes(key)
+    return None if body is None else msgspec.msgpack.decode(body, type=Binary)
 
 
 def store(key: object, binary: Binary) -> None:
-    fields = asdict(binary)
-    del fields["image"]
-    store_bytes(key, json.dumps(fields).encode() + b"\n" + binary.image)
+    store_bytes(key, msgspec.msgpack.encode(binary))
 
 
 def store_bytes(key: object, body: bytes) -> None:

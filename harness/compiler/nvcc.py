@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from harness.compiler import dependencies, signature, toolkit
-from harness.compiler.binary import Binary, Unit
+from harness.compiler.binary import Binary, Unit, code_digest
 from harness.compiler.failure import failure
 from harness.compiler.probes import Probes
 from harness.compiler.processes import Processes
@@ -45,14 +45,19 @@ def other_files(unit: Unit, sources: Sources, cc: int, flags: list[str], process
         return dependencies.listed_in(folder) | of_options
 
 
-def compile_whole(unit: Unit, sources: Sources, cc: int, flags: list[str], processes: Processes) -> Binary:
+def compile_whole(
+    unit: Unit, sources: Sources, cc: int, flags: list[str], processes: Processes, *, as_ptx: bool
+) -> Binary:
     """Compile the file with its host code. `flags` name the architecture, and hold the user's options."""
-    probes = Probes(unit)
-    with _run(unit, sources, cc, ["--cubin", "--keep", "-Xptxas=-v", *flags], processes) as (folder, log):
+    probes, output = Probes(unit), ("--ptx", "-lineinfo") if as_ptx else ("--cubin", "--keep", "-Xptxas=-v")
+    with _run(unit, sources, cc, [*output, *flags], processes) as (folder, log):
         code = (folder / "unit.ptx").read_text(errors="replace")
         symbols = dict(re.findall(r"harness_symbol_(\d+) = (?:generic\()?([\w$]+)", code))
         lowered = {expression: symbols[str(number)] for number, expression in enumerate(probes.expressions)}
-        return Binary((folder / "unit.cubin").read_bytes(), probes.kernels(lowered, code, log))
+        kernels = probes.kernels(lowered, code, log)
+        if as_ptx:
+            return Binary(code.encode(), kernels)
+        return Binary((folder / "unit.cubin").read_bytes(), kernels, code_digest(code))
 
 
 @contextlib.contextmanager

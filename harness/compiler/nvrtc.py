@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.compiler import cache, nvcc, signature, toolkit
-from harness.compiler.binary import Binary, Unit
+from harness.compiler.binary import Binary, Unit, code_digest
 from harness.compiler.failure import failure
 from harness.compiler.hostcode import DeviceCode, device_code
 from harness.compiler.nvrtc_server import Request, call
@@ -81,36 +81,44 @@ class Nvrtc:
             return nvcc.other_files(unit, sources, cc, _flags(unit, cc), self._processes)
         return frozenset()
 
-    def compile(self, unit: Unit, sources: Sources, cc: int) -> Binary:
+    def compile(self, unit: Unit, sources: Sources, cc: int, *, as_ptx: bool = False) -> Binary:
+        """With `as_ptx`, the image is PTX that names its source lines, and the kernels' resources are not known."""
         if nvcc.OPTION in unit.options:
-            return nvcc.compile_whole(unit, sources, cc, _flags(unit, cc), self._processes)
+            return nvcc.compile_whole(unit, sources, cc, _flags(unit, cc), self._processes, as_ptx=as_ptx)
         code = device_code(sources, unit)
         everything = "\n".join((code.prelude, code.text, *code.headers.values(), *unit.options))
         if self.release >= (12, 4) and not (sources.foreign or sources.search or _RUNTIME_NAMES.search(everything)):
             # Without the declarations of textures and of the runtime, a small kernel compiles a third sooner.
             try:
-                return self._compile(unit, sources, code, cc, ["--minimal"])
+                return self._compile(unit, sources, code, cc, ["--minimal"], as_ptx)
             except (CompilerCrashError, MissingHeaderError):
                 raise
             except CellError:
                 pass  # it may need those declarations after all
-        return self._compile(unit, sources, code, cc, [])
+        return self._compile(unit, sources, code, cc, [], as_ptx)
 
-    def _compile(self, unit: Unit, sources: Sources, code: DeviceCode, cc: int, extra: list[str]) -> Binary:
+    def _compile(
+        self, unit: Unit, sources: Sources, code: DeviceCode, cc: int, extra: list[str], as_ptx: bool
+    ) -> Binary:
         probes = Probes(unit)
         text = code.prelude + split_macros(unit.options)[0] + code.text + signature.probe_source() + probes.source
-        options = self._options(unit, sources, cc) + extra
+        options = self._options(unit, sources, cc, as_ptx) + extra
         request = Request(sources.name, text, code.headers, options, probes.expressions)
         reply = self._processes.ask_nvrtc(self._library, request)
         if reply.symbols is None:
             raise self._failure(reply.log, unit, sources, cc, code)
+        kernels = probes.kernels(reply.symbols, reply.ptx, reply.log)
+        if as_ptx:
+            return Binary(reply.ptx.encode(), kernels)
         if not reply.cubin.startswith(b"\x7fELF"):
             raise CellError(Reason.COMPILE_ERROR, f"The options {' '.join(unit.options)} leave no cubin. Remove them.")
-        return Binary(reply.cubin, probes.kernels(reply.symbols, reply.ptx, reply.log))
+        return Binary(reply.cubin, kernels, code_digest(reply.ptx))
 
-    def _options(self, unit: Unit, sources: Sources, cc: int) -> list[str]:
+    def _options(self, unit: Unit, sources: Sources, cc: int, as_ptx: bool) -> list[str]:
         architecture, *flags = _flags(unit, cc)
         options = [architecture, "--ptxas-options=-v"]
+        if as_ptx:
+            options = [architecture.replace("sm_", "compute_"), *_with_lines(flags)]
         if self.release >= (12, 9):
             # NVRTC's own cache would leave the resource log empty, and would initialise CUDA.
             options.append("--no-cache")
@@ -125,6 +133,11 @@ class Nvrtc:
         if "open source file" in error.message and (unused := toolkit.other_headers(self.release)):
             return CellError(error.reason, f"{error.message}\n{unused} {INSTALL}")
         return error
+
+
+def _with_lines(flags: list[str]) -> list[str]:
+    """NVRTC refuses an option that it is given twice."""
+    return [] if {"-lineinfo", "--generate-line-info", "-G", "--device-debug"} & set(flags) else ["-lineinfo"]
 
 
 def _flags(unit: Unit, cc: int) -> list[str]:

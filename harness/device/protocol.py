@@ -120,7 +120,7 @@ class Device(Protocol):
     info: DeviceInfo
     memory_bytes: int
     watches_accesses: bool  # otherwise overruns are found by unmapped pages and canaries
-    runs_cubins: bool  # otherwise it runs what the host's compiler makes of a source
+    runs_cubins: bool  # otherwise it runs a translation of their PTX
     can_time: bool
     can_share: bool  # whether another process can open it too, and attach its guarded blocks
 

@@ -59,7 +59,7 @@ def _compilers(scratch: Path) -> Iterator[Item]:
         except cupti.CuptiError as error:
             yield Item("timer", False, f"{error}. Until then times come from events, which add about 3 us.")
     try:
-        yield Item("CPU device", True, HostCompiler(scratch, vouched=True).name)
+        yield Item("CPU device", True, HostCompiler(scratch).name)
     except MissingCompilerError as error:
         yield Item("CPU device", False, str(error))
 

@@ -74,9 +74,11 @@ class CellRunner:
                     require_fit(prepared.plan, kernels, machine.gpu)
             if not machine.can_execute:
                 raise CellError(Reason.UNSUPPORTED, "There is no GPU and no C++ compiler, so it was not executed.")
+            if prepared.unit and not machine.nvrtc:
+                raise CellError(Reason.UNSUPPORTED, "There is no NVRTC, so it was neither compiled nor executed.")
             if prepared.unit and machine.host:
                 binary = pool.compile(machine.host, prepared.unit, machine.gpu.cc).result()
-            task = Task(next(_task_numbers), for_worker(cell), binary, kernels or (binary.kernels if binary else {}))
+            task = Task(next(_task_numbers), for_worker(cell), binary, kernels)
             checked: Checked = self.context.ask(cell, messages.Check(task))
         except CellError as error:
             self.found[cell] = found.with_error(error)

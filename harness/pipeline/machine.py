@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import gpus
-from harness.compiler.host import HostCompiler
+from harness.compiler.host import CpuCompiler, HostCompiler
 from harness.compiler.nvrtc import MissingCompilerError, Nvrtc
 from harness.compiler.pool import Pool
 from harness.device.factory import CpuFactory, NoDevice, gpu_factory
@@ -27,7 +27,7 @@ class Machine:
     gpu: Gpu  # the real one, or the one that the CPU stands in for
     targets: tuple[Gpu, ...]
     nvrtc: Nvrtc | None
-    host: HostCompiler | None  # for a device that does not run cubins
+    host: CpuCompiler | None  # for a device that does not run cubins
     warnings: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()  # as in a Run
     can_execute: bool = True
@@ -68,7 +68,7 @@ def open_machine(options: Options, settings: Settings, supervisor: Supervisor, p
         has_targets = named or (options.default_targets and not options.only_gpu)
         targets = _targets(nvrtc, named, gaps) if has_targets else ()
         info = replace(opened.info, compiler=nvrtc.name)
-        host = None if opened.runs_cubins else HostCompiler(scratch, vouched=True)
+        host = None if opened.runs_cubins else CpuCompiler(nvrtc, HostCompiler(scratch))
         machine = Machine(info, opened.gpu, targets, nvrtc, host, opened.warnings, tuple(gaps))
         has_all_targets = not options.only_gpu and set(settings.targets or ()) <= set(targets)
         return replace(machine, can_time=opened.can_time, can_share=opened.can_share, has_all_targets=has_all_targets)
@@ -97,13 +97,15 @@ def open_cpu(
     gpu: Gpu, nvrtc: Nvrtc | None, supervisor: Supervisor, pool: Pool, scratch: Path, *, is_beside_gpu: bool = False
 ) -> Machine:
     """The CPU device, standing in for `gpu`. Raises MissingCompilerError or CellError if it cannot be built."""
-    host = HostCompiler(scratch, vouched=nvrtc is not None)
-    runtime = pool.submit(("runtime", host.identity()), host.runtime).result()
+    host = HostCompiler(scratch)
+    runtime = pool.submit(("runtime", host.identity), host.runtime).result()
     supervisor.begin(Open(CpuFactory(gpu, runtime, scratch, is_beside_gpu)))
     if isinstance(opened := _opened(supervisor), NoDevice):
         raise NoAnswerError(f"The CPU device cannot be used: {opened.cause}")
     compilers = f"{nvrtc.name}, {host.name}" if nvrtc else host.name
-    return Machine(DeviceInfo("cpu", "CPU", compiler=compilers), gpu, (), nvrtc, host)
+    return Machine(
+        DeviceInfo("cpu", "CPU", compiler=compilers), gpu, (), nvrtc, CpuCompiler(nvrtc, host) if nvrtc else None
+    )
 
 
 def opened_gpu(options: Options) -> Opened | NoDevice:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from harness.compiler.binary import Binary
 from harness.device import elements
-from harness.device.cpu.emulator import CpuProgram, Emulator
+from harness.device.cpu.program import CpuProgram, Runtime
 from harness.device.protocol import Block, Bytes, Comparison, Equality, Observations, Program, Strided, Tally
 from harness.dtypes import DType
 from harness.gpus import Gpu
@@ -48,7 +48,7 @@ class CpuDevice:
         self.gpu = gpu
         self.info = DeviceInfo("cpu", "CPU")
         self.memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4  # the checks take the rest
-        self._emulator = Emulator(runtime, folder)
+        self._runtime = Runtime(runtime, gpu, folder)
 
     def allocate(self, size: int) -> Block:
         return self._holding(np.empty(max(size, 1), np.uint8), size)
@@ -127,13 +127,13 @@ class CpuDevice:
         return torch.from_numpy(_bytes(address, size)) if size else torch.empty(0, dtype=torch.uint8)
 
     def load(self, binary: Binary) -> Program:
-        return CpuProgram(self._emulator, binary)
+        return CpuProgram(self._runtime, binary)
 
     def join_streams(self) -> None:
         """There are none."""
 
     def finish(self) -> Observations:
-        return self._emulator.take_observations()
+        return self._runtime.take_observations()
 
     def timer(self, options: TimerOptions) -> Timer | None:
         return None

@@ -1,114 +1,128 @@
-"""What the CPU runtime saw, in words, with the source line."""
+"""What the runtime saw, in words, with the source line."""
 
-import re
-import shutil
-import subprocess
-from dataclasses import dataclass
-from enum import IntEnum
+from collections.abc import Sequence
 from pathlib import Path
 
+from harness.compiler.binary import Binary
+from harness.device.cpu.early_exits import has_returned
+from harness.device.cpu.structs import LOCAL_ARRAY, NO_SITE, NO_SPAN, Finding, Launch, Party, Report
 from harness.device.protocol import Span
+from harness.ptx.layout import Frame
 from harness.results import CellError, Reason
 
-_OWN_HEADERS = str(Path(__file__).parent / "include")
 
-
-class Finding(IntEnum):
-    OUT_OF_BOUNDS = 1
-    MISALIGNED = 2
-    BARRIER = 3
-    LOST_UPDATE = 4
-    TRAP = 5
-    UNSUPPORTED = 6
-    HANG = 7
-    HAZARD = 8
-    UNSET_SHARED = 9
-    EARLY_EXIT = 10
-
-
-@dataclass(frozen=True)
-class Event:
-    finding: Finding
-    region: int
-    write: bool
-    size: int
-    offset: int
-    code: int | None
-    other_code: int | None
-    thread: tuple[int, ...]
-    block: tuple[int, ...]
-    text: str
-
-
-@dataclass(frozen=True)
 class Describer:
-    library: Path
-    kernel: str
-    spans: list[Span]
+    def __init__(self, binary: Binary, kernel: str, spans: Sequence[Span]) -> None:
+        assert binary.layout is not None
+        self._sites, self._texts, self._kernel, self._spans = binary.layout.sites, binary.texts, kernel, spans
 
-    def fault(self, event: Event) -> CellError:
-        where, who = self._line(event.code), f"thread {event.thread} of block {event.block}"
-        match event.finding:
+    def observations(self, launch: Launch) -> dict[str, str]:
+        """The fields of `Observations`. Raises CellError if the launch has met a fault."""
+        found = {}
+        for report in launch.early_exits:
+            if not report.finding:
+                break
+            where = self._line(report.party)
+            if not has_returned(self._frames(report.party), self._frames(report.other), self._texts):
+                raise CellError(
+                    Reason.RACE,
+                    f"{where}: {_who(report.party)} waits at a barrier that thread {tuple(report.other.thread)} "
+                    "never reaches. Make all of them pass through it.",
+                )
+            found["early_exit"] = (
+                f"{where}: a barrier is reached by part of a block only, after the other threads have returned."
+            )
+        if launch.fault.finding:
+            raise self._fault(launch.fault)
+        if launch.hazard.finding:
+            found["hazard"] = f"{self._race(launch.hazard)}."
+        if launch.unset_shared.finding:
+            found["unset_shared"] = f"{self._access(launch.unset_shared)}, which no thread has written."
+        return found
+
+    def _fault(self, report: Report) -> CellError:
+        where, who, text = self._line(report.party), _who(report.party), report.text.decode(errors="replace")
+        match report.finding:
             case Finding.OUT_OF_BOUNDS:
-                return CellError(Reason.OUT_OF_BOUNDS, f"{where}: {who} {self._overrun(event)}.")
+                return CellError(Reason.OUT_OF_BOUNDS, f"{where}: {who} {self._overrun(report)}.")
             case Finding.MISALIGNED:
                 return CellError(
                     Reason.MISALIGNED,
-                    f"{where}: {who} makes an access that needs {event.size}-byte alignment at {self._element(event)}, "
-                    f"{event.offset % event.size} bytes past such a boundary. A GPU would fault.",
+                    f"{where}: {who} makes an access that needs {report.size}-byte alignment at "
+                    f"{self._element(report)}, {report.extent} bytes past such a boundary. A GPU would fault.",
                 )
-            case Finding.BARRIER:
-                other = f" (it is at {self._line(event.other_code)})" if event.other_code else ""
-                return CellError(Reason.RACE, f"{where}: {who} {event.text}{other}. Make all of them pass through it.")
+            case Finding.DATA_RACE:
+                return CellError(Reason.RACE, f"{self._race(report)}. {_remedy(report)}")
             case Finding.LOST_UPDATE:
                 return CellError(
-                    Reason.RACE,
-                    f"{where}: {who} reads and then writes {self._element(event)}, which another thread writes with no "
-                    "barrier between them. On a GPU one update can be lost. Use an atomic, or add a barrier.",
+                    Reason.RACE, f"{self._race(report)}. On a GPU one update can be lost. Use an atomic, or a barrier."
                 )
+            case Finding.RACE:
+                other = f"thread {tuple(report.other.thread)}"
+                other += f" (at {self._line(report.other)})" if report.other.site != NO_SITE else ""
+                return CellError(Reason.RACE, f"{where}: {who} {text.replace('{other}', other)}.")
             case Finding.UNSUPPORTED:
-                return CellError(Reason.UNSUPPORTED, f"{where}: the CPU device cannot execute {event.text}.")
+                return CellError(Reason.UNSUPPORTED, f"{where}: the CPU device cannot execute {text}.")
             case Finding.HANG:
-                return CellError(Reason.TIMEOUT, f"{where}: a thread waits for a value that no thread ever writes.")
-        return CellError(Reason.CRASH, f"{where}: in {who}, {event.text}.")
+                return CellError(Reason.TIMEOUT, f"{where}: {who} waits for something that no thread ever does.")
+            case Finding.ASSERTION:
+                return CellError(Reason.CRASH, f"{where}: in {who}, the assertion {text} fails.")
+        return CellError(Reason.CRASH, f"{where}: {who} {text}.")
 
-    def observation(self, event: Event) -> str:
-        where = self._line(event.code)
-        if event.finding is Finding.EARLY_EXIT:
-            return f"{where}: a barrier is reached by part of a block only, after the other threads have returned."
-        access = f"{where}: thread {event.thread} of block {event.block} {self._verb(event)} {self._element(event)}"
-        if event.finding is Finding.UNSET_SHARED:
-            return f"{access}, which no thread has written."
-        return f"{access}, and another thread uses it at {self._line(event.other_code)} with no barrier between them."
+    def _access(self, report: Report) -> str:
+        return f"{self._line(report.party)}: {_who(report.party)} {_verb(report.party)} {self._element(report)}"
 
-    @staticmethod
-    def _verb(event: Event) -> str:
-        return "writes" if event.write else "reads"
+    def _race(self, report: Report) -> str:
+        other = report.other
+        who = f"thread {tuple(other.thread)}" if _is_in_one_block(report) else _who(other)
+        return (
+            f"{self._access(report)}, and {who} {_verb(other)} it at {self._line(other)} with no barrier between them"
+        )
 
-    def _element(self, event: Event) -> str:
-        if event.region < 0:
-            return f"address {event.offset:#x}"
-        span = self.spans[event.region]
+    def _span(self, report: Report) -> Span:
+        return (
+            Span("a local array", 0, report.extent, 0, True) if report.span == LOCAL_ARRAY else self._spans[report.span]
+        )
+
+    def _element(self, report: Report) -> str:
+        if report.span == NO_SPAN:
+            return f"address {report.offset:#x}"
+        span = self._span(report)
         if span.itemsize:
-            return f"{span.name}[{event.offset // span.itemsize}]"
-        return f"byte {event.offset} of {span.name}"
+            return f"{span.name}[{report.offset // span.itemsize}]"
+        return f"byte {report.offset} of {span.name}"
 
-    def _overrun(self, event: Event) -> str:
-        if event.region < 0:
-            return f"{self._verb(event)} {self._element(event)}, which lies near no array"
-        span = self.spans[event.region]
+    def _overrun(self, report: Report) -> str:
+        if report.span == NO_SPAN:
+            return f"{_verb(report.party)} {self._element(report)}, which lies near no array"
+        span = self._span(report)
         extent = f"{span.size // span.itemsize} elements" if span.itemsize else f"{span.size} bytes"
-        width = f"{event.size} bytes at " if event.size != span.itemsize else ""
-        side = "before the start" if event.offset < 0 else "past the end"
-        return f"{self._verb(event)} {width}{self._element(event)}, {side} of {span.name} ({extent})"
+        width = f"{report.size} bytes at " if report.size != span.itemsize else ""
+        side = "before the start" if report.offset < 0 else "past the end"
+        return f"{_verb(report.party)} {width}{self._element(report)}, {side} of {span.name} ({extent})"
 
-    def _line(self, code: int | None) -> str:
-        """The innermost line of the user's that the code at this offset was inlined from."""
-        if code is None or not shutil.which("addr2line"):
-            return self.kernel
-        command = ["addr2line", "--inlines", "--exe", str(self.library), hex(code)]
-        output = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout
-        for file, line in re.findall(r"^(.+):([1-9]\d*)\b", output, re.M):
-            if not file.startswith(_OWN_HEADERS):
-                return f"{Path(file).name}:{line}"
-        return self.kernel
+    def _frames(self, party: Party) -> tuple[Frame, ...]:
+        return () if party.site == NO_SITE else self._sites[party.site].frames
+
+    def _line(self, party: Party) -> str:
+        """The innermost line of the user's."""
+        frames = self._frames(party)
+        return f"{Path(frames[-1].file).name}:{frames[-1].line}" if frames else self._kernel
+
+
+def _who(party: Party) -> str:
+    return f"thread {tuple(party.thread)} of block {tuple(party.block)}"
+
+
+def _verb(party: Party) -> str:
+    return "writes" if party.writes else "reads"
+
+
+def _is_in_one_block(report: Report) -> bool:
+    return tuple(report.party.block) == tuple(report.other.block)
+
+
+def _remedy(report: Report) -> str:
+    if _is_in_one_block(report):
+        return "Add a barrier, or use an atomic."
+    return "Use an atomic, or a second launch, or __threadfence() before the atomic that tells the other block."

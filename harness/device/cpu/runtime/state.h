@@ -1,80 +1,130 @@
-// The state of the one launch in progress. The structs that Python fills or reads are mirrored in emulator.py.
+// The state of the one launch in progress: its clusters, blocks, warps and threads, and the memory that they may use.
 #pragma once
 
 #include <setjmp.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <stdio.h>
 
-#define EXPORT extern "C" __attribute__((visibility("default")))
+#include <unordered_map>
 
-struct Index { unsigned x, y, z; };
+#include "clocks.h"
+#include "launch.h"
 
-enum Finding { NONE, OUT_OF_BOUNDS, MISALIGNED, BARRIER, LOST_UPDATE, TRAP, UNSUPPORTED, HANG, HAZARD, UNSET_SHARED, EARLY_EXIT };
+constexpr u32 MOST_THREADS = 1024, BARRIERS = 16;
 
-struct Report {
-    int finding, region, write, size;
-    long long offset;
-    const void* code;
-    const void* other_code;
-    Index thread, block;
-    char text[240];
+struct Cell;
+struct Page {
+    Cell* cells;
+    u32 shift;  // a cell stands for 2^shift bytes
 };
 
-enum Space { READ_ONLY, GLOBAL, SHARED };
-
-struct Span {
-    char* start;
-    size_t size;
-    int space, itemsize;
+// What the strong stores to one address have passed on.
+struct Release {
+    Clock to_all, to_block;
+    u32 block;
 };
 
-enum Order { FORWARD, BACKWARD, SHUFFLED };
-
-struct Launch {
-    void (*entry)(void**);
-    void** args;
-    Index grid, block;
-    int order, shared_poison, span_count;
-    const Span* spans;
-    // A fault ends the launch. The other three are observations, and the first of each is kept.
-    Report fault, hazard, unset_shared, early_exit;
+// An array, a variable, or one block's copy of a shared variable.
+struct Region {
+    u64 address, size;
+    Kind kind;
+    int span;
+    char* memory;
+    Page* pages;
+    std::vector<u64> pages_in_use;
+    std::unordered_map<u64, Release> releases;  // by offset
 };
 
-enum Status { READY, PREEMPTED, AT_BARRIER, AT_EXCHANGE, AT_ACTIVE_MASK, DONE };
+enum Status : u8 { READY, POLLING, AT_WARP_OPERATION, AT_ACTIVE_MASK, AT_BARRIER, EXITED };
 
-struct Thread {
-    jmp_buf start, resume;
-    bool started, returning, used_atomics;
+struct LocalArray {
+    char* memory;
+    u32 size;
+};
+
+struct RunningBlock;
+
+struct Fiber : Thread {
     Status status;
-    Index index;
-    unsigned rank, id;  // within the block; within the launch, from 1
-    int line;           // of the barrier or __activemask that it waits at
-    const void* code;
-    unsigned mask;
-    unsigned long long value;
-    unsigned long long* lanes;
-    unsigned warp_synced;  // the time of its last warp operation
-    const void* polled;
+    bool started, just_fenced, has_unfenced_store, has_synchronised, exit_noted;
+    Site site, last_access;  // where it waits; its last access since a barrier
+    RunningBlock* home;
+    Knowledge knows;
+
+    // What it waits for.
+    u32 mask;
+    Finish finish;
+    void* operands;
+
+    u32 cluster_phase;  // in which it has last arrived, from 1
+    u32 repeated_polls;
+    const char* polled[4];
+    std::vector<LocalArray> locals;
+    char* stack;
+    jmp_buf resume, start;
 };
 
-extern "C" { __attribute__((visibility("default"))) Index threadIdx, blockIdx, blockDim, gridDim; }
+struct Warp {
+    Fiber* lanes[32];
+    u32 count, live;  // a number, and a mask
+    u32 synced;       // the time of the last operation that all its lanes took part in
+    bool has_arrived;  // at the barrier at which its lanes wait
+};
+
+struct Barrier {
+    u32 arrived, expected;     // in threads, 32 for each warp. `expected` is 0 for the whole block
+    u32 waiting, votes, line;  // a mask of warps; as ptx_barrier gives them; as ptx_barrier takes it
+    Fiber* first;
+    Knowledge knows;
+};
+
+struct Cluster;
+
+struct RunningBlock : Block {
+    u32 number, synced, live_threads, live_warps;
+    Cluster* cluster;
+    std::vector<Fiber*> threads;
+    std::vector<Warp> warps;
+    std::vector<Region> shared;
+    Barrier barriers[BARRIERS];
+};
+
+// Blocks that run at the same time. Without clusters it is one block.
+struct Cluster {
+    u32 index, phase, awaited, live_threads;
+    Knowledge arriving, completed;
+    std::vector<RunningBlock> blocks;
+};
 
 static Launch* launch;
-static Thread* current;
-static jmp_buf scheduler, abandon;
-// Time advances at every barrier and warp operation. Two accesses are ordered if one lies between them.
-static unsigned now, block_synced, first_id_in_block;
-static bool fenced;
+static u32 threads_per_block;
+static std::vector<Index> block_indices;  // by the blocks' numbers
+static bool progressed;                   // whether anything has happened that a polling thread may wait for
+static jmp_buf abandon;
 
-static void describe(Report& report, Finding finding, const void* code) {
-    report.finding = finding;
-    report.region = -1;
-    report.code = code;
-    report.thread = threadIdx;
-    report.block = blockIdx;
+static Fiber& fiber(Thread* thread) { return *static_cast<Fiber*>(thread); }
+static Warp& warp_of(const Fiber& me) { return me.home->warps[me.rank / 32]; }
+
+static Index unflattened(u32 flat, Index shape) { return {flat % shape.x, flat / shape.x % shape.y, flat / shape.x / shape.y}; }
+
+static Report& describe(Report& report, u32 finding, const Fiber& me, Site site) {
+    report = {finding, {site, me.tid, me.home->ctaid}, {NO_SITE}, NO_SPAN};
+    return report;
 }
 
-[[noreturn]] static void fail(Finding finding, const void* code) {
-    describe(launch->fault, finding, code);
-    _longjmp(abandon, 1);
+[[noreturn]] static void end_launch() { _longjmp(abandon, 1); }
+
+[[noreturn]] static void fail(const Fiber& me, Site site, u32 finding, const char* text, const Fiber* other = nullptr) {
+    Report& report = describe(launch->fault, finding, me, site);
+    snprintf(report.text, sizeof report.text, "%s", text);
+    if (other) report.other = {other->status == EXITED ? NO_SITE : other->site, other->tid, other->home->ctaid};
+    end_launch();
+}
+
+// All that the thread has seen, and all that it has done itself.
+static Clock snapshot(const Fiber& me) {
+    u32 block = me.home->number;
+    Clock clock = clock_of(
+        {{of_thread(block, me.rank), ++now}, {of_warp(block, me.rank), warp_of(me).synced}, {of_block(block), me.home->synced}});
+    join(clock, me.knows.seen);
+    return clock;
 }

@@ -1,0 +1,139 @@
+"""Loading translated PTX, and launching its kernels through the runtime."""
+
+import _ctypes
+import ctypes
+import math
+import tempfile
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from harness.compiler.binary import Binary
+from harness.device.cpu import structs
+from harness.device.cpu.findings import Describer
+from harness.device.cpu.structs import Index, Kind
+from harness.device.cpu.variables import Spaced, Variables
+from harness.device.protocol import Observations, Order, Span
+from harness.gpus import Gpu
+from harness.ptx.layout import Entry
+from harness.results import CellError, Reason
+from harness.suite.plan import PlannedLaunch, Triple
+
+_MOST_BLOCKS = 2**28
+# NaN for every float; then huge values of either sign, which a maximum or a minimum does not pass over as it does NaN.
+_POISON = {Order.FORWARD: 0xFF, Order.BACKWARD: 0x7B, Order.SHUFFLED: 0xFB}
+_GRID_BARRIER_BYTES = 8
+
+
+def _open(binary: Binary, folder: Path, mode: int) -> ctypes.CDLL:
+    with tempfile.NamedTemporaryFile(suffix=".so", dir=folder) as file:
+        file.write(binary.image)
+        file.flush()
+        try:
+            return ctypes.CDLL(file.name, mode)
+        except OSError as error:
+            cause = str(error).rpartition(".so: ")[2]
+            raise CellError(Reason.UNSUPPORTED, f"The CPU device cannot load it: {cause}.") from None
+
+
+class Runtime:
+    """The library that translated code calls. A process has one."""
+
+    def __init__(self, binary: Binary, gpu: Gpu, folder: Path) -> None:
+        self.gpu, self.folder = gpu, folder
+        self.library = _open(binary, folder, ctypes.RTLD_GLOBAL)
+        self.observed: dict[str, str] = {}
+
+    def take_observations(self) -> Observations:
+        observed, self.observed = self.observed, {}
+        return Observations(**observed)
+
+
+class CpuProgram:
+    def __init__(self, runtime: Runtime, binary: Binary) -> None:
+        assert binary.layout is not None
+        self._runtime, self._binary, self._layout = runtime, binary, binary.layout
+        self._library = _open(binary, runtime.folder, ctypes.RTLD_LOCAL)
+        weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
+        self._variables = Variables(self._layout.variables)
+
+    def variable(self, symbol: str) -> int:
+        return self._variables.addresses[[each.symbol for each in self._layout.variables].index(symbol)]
+
+    def prepare(
+        self, launch: PlannedLaunch, arguments: Sequence[bytes], spans: Sequence[Span], order: Order
+    ) -> Callable[[], None]:
+        entry = self._layout.entries[self._binary.kernels[launch.kernel].symbol]
+        cluster = _checked_cluster(launch, entry, self._runtime.gpu)
+        memory = Spaced([*entry.parameters, _GRID_BARRIER_BYTES])
+        *parameters, workspace = memory.addresses
+        in_global = [
+            *spans,
+            *self._variables.spans,
+            Span("the grid's barrier", workspace, _GRID_BARRIER_BYTES, 0, True),
+        ]
+        for at, (size, argument) in enumerate(zip(entry.parameters, arguments, strict=True)):
+            memory.write(at, 0, argument[:size])
+            in_global.append(Span(f"parameter {at + 1}", parameters[at], size, 0, False))
+        addresses, shared = self._variables.with_shared(entry, launch.shared)
+        kinds = [
+            *(Kind.WRITABLE if span.writable else Kind.READ_ONLY for span in in_global),
+            *[Kind.PER_BLOCK] * len(shared),
+        ]
+        table = [
+            structs.Span(span.address, span.size, kind) for span, kind in zip(in_global + shared, kinds, strict=True)
+        ]
+        grid = structs.Grid(
+            ntid=Index(*launch.block),
+            nctaid=Index(*launch.grid),
+            cluster_nctaid=Index(*cluster),
+            dynamic_shared=launch.shared,
+            total_shared=sum(span.size for span in shared),
+            sm_count=self._runtime.gpu.sm_count,
+            workspace=workspace if launch.cooperative else 0,
+            poison=_POISON[order] * 0x0101010101010101,
+            variables=(ctypes.c_uint64 * len(addresses))(*addresses),
+            parameters=(ctypes.c_uint64 * len(parameters))(*parameters),
+        )
+        function = ctypes.cast(self._library[entry.export], ctypes.c_void_p)
+        describer = Describer(self._binary, launch.kernel, [*in_global, *shared])
+
+        def run() -> None:
+            memory.write(len(parameters), 0, bytes(_GRID_BARRIER_BYTES))
+            request = structs.Launch(function, grid, order, len(table), (structs.Span * len(table))(*table))
+            self._runtime.library.ptx_launch(ctypes.byref(request))
+            try:
+                self._runtime.observed = describer.observations(request) | self._runtime.observed
+            except CellError:
+                self._runtime.observed = {}
+                raise
+
+        return run
+
+
+def _checked_cluster(launch: PlannedLaunch, entry: Entry, gpu: Gpu) -> Triple:
+    """The shape of a cluster. Raises CellError for a launch that a GPU would refuse, or that is too large here."""
+
+    def refuse(problem: str, reason: Reason = Reason.UNSUPPORTED) -> CellError:
+        return CellError(reason, f"{launch.place}: {launch.kernel} {problem}")
+
+    def required(directive: str) -> Triple | None:
+        x, y, z, *_ = (*entry.directives.get(directive, ()), 1, 1, 1)
+        return (x, y, z) if directive in entry.directives else None
+
+    blocks, threads = math.prod(launch.grid), math.prod(launch.block)
+    if blocks > _MOST_BLOCKS:
+        raise CellError(Reason.UNSUPPORTED, f"The CPU device runs {_MOST_BLOCKS} blocks at most. Make it a bench case.")
+    if required("reqntid") not in (None, launch.block):
+        raise refuse(f"was compiled for blocks of {required('reqntid')}. Launch it so.", Reason.LAUNCH_LIMIT)
+    if launch.cooperative and blocks > gpu.sm_count * min(32, 2048 // threads):
+        raise refuse(
+            f"is cooperative, and its {blocks} blocks do not fit on this GPU at once. Size the grid by gpu.sm_count."
+        )
+    cluster = launch.cluster or required("reqnctapercluster") or (1, 1, 1)
+    divides = all(whole % part == 0 for whole, part in zip(launch.grid, cluster, strict=True))
+    if not divides or required("reqnctapercluster") not in (None, cluster) or math.prod(cluster) > 16:
+        raise refuse(
+            "cannot have this cluster on this GPU. Make it agree with any __cluster_dims__, and divide the grid."
+        )
+    return cluster

@@ -1,0 +1,47 @@
+// What Python gives a launch, and what it gets back. These structs are mirrored in structs.py.
+#pragma once
+
+#include "machine.h"
+
+// The first three are those of `Fault`.
+enum Finding : u32 { OUT_OF_BOUNDS = RACE + 1, MISALIGNED, DATA_RACE, LOST_UPDATE, HANG, ASSERTION, UNSET_SHARED, EARLY_EXIT };
+
+constexpr Site NO_SITE = ~0u;
+constexpr int NO_SPAN = -1, LOCAL_ARRAY = -2;
+
+struct Party {
+    Site site;
+    Index thread, block;
+    u32 writes;
+};
+
+struct Report {
+    u32 finding;  // 0 if there is none
+    Party party, other;
+    int span;
+    u32 size;
+    s64 offset;  // from the start of the span, or else the address
+    u64 extent;  // of a local array
+    char text[240];
+};
+
+enum Kind : u32 { READ_ONLY, WRITABLE, PER_BLOCK };
+
+struct Span {
+    u64 address, size;  // for shared memory, the address is in that space
+    Kind kind;
+};
+
+enum Order : u32 { FORWARD, BACKWARD, SHUFFLED };
+
+constexpr u32 MOST_EARLY_EXITS = 16;
+
+struct Launch {
+    Function entry;
+    Grid grid;
+    Order order;
+    u32 span_count;
+    const Span* spans;
+    // A fault ends the launch. The others are observations.
+    Report fault, hazard, unset_shared, early_exits[MOST_EARLY_EXITS];
+};

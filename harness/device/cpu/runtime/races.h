@@ -1,0 +1,100 @@
+// Two accesses to one element race if one changes it, neither happens before the other, and they are not both strong.
+#pragma once
+
+#include "shadow.h"
+
+constexpr u32 STRENGTH_SHIFT = 10;
+
+struct Access {
+    Fiber& me;
+    Region& region;
+    Touch touch;
+    u32 size;
+};
+
+static inline Touch touch_of(const Fiber& me, Site site, u32 how, bool writes) {
+    return {me.home->number, now, me.rank, (how & STRENGTH) >> STRENGTH_SHIFT, (how & BLOCK_SCOPE) != 0, writes, site};
+}
+
+static inline u32 strength_of(Touch touch) { return touch.strength << STRENGTH_SHIFT; }
+static inline bool is_strong(Touch touch) { return strength_of(touch) >= VOLATILE; }
+
+// Whether a touch happens before what the thread does now. That holds too if there is none.
+static inline bool precedes(Touch touch, const Fiber& me) {
+    if (!touch.block) return true;
+    if (touch.block == me.home->number) {
+        if (touch.time < me.home->synced || touch.rank == me.rank) return true;
+        if (touch.rank / 32 == me.rank / 32 && touch.time < warp_of(me).synced) return true;
+    }
+    return me.knows.seen && covers(*me.knows.seen, touch.block, touch.rank, touch.time);
+}
+
+static void describe_pair(Report& report, u32 finding, const Access& access, u64 offset, Touch other) {
+    describe_access(report, finding, access.me, access.touch.site, access.size, access.touch.writes, access.region.span, offset);
+    report.other = {other.site, unflattened(other.rank, launch->grid.ntid), block_indices[other.block], other.writes};
+}
+
+// Called for two touches that are in no order, and of which one changes the value.
+__attribute__((noinline)) static void conflict(const Access& access, u64 offset, Touch other) {
+    Touch own = access.touch;
+    auto [weaker, stronger] = std::minmax({strength_of(own), strength_of(other)});
+    bool is_in_scope = own.block == other.block || !(own.block_scope || other.block_scope);
+    if (weaker == PEEK && stronger == ATOMIC) return;
+    if (weaker < VOLATILE || !is_in_scope) {
+        describe_pair(launch->fault, DATA_RACE, access, offset, other);
+        end_launch();
+    }
+    // Volatile accesses may be meant to meet. If the result is wrong, they are its likely cause.
+    if (stronger == VOLATILE && !access.me.has_synchronised && !access.me.repeated_polls && !launch->hazard.finding)
+        describe_pair(launch->hazard, DATA_RACE, access, offset, other);
+}
+
+// How much must synchronise to order the thread after a touch: its warp, its block, or more.
+static inline int distance(Touch touch, const Fiber& me) {
+    return touch.block != me.home->number ? 2 : touch.rank / 32 != me.rank / 32;
+}
+
+// Of the reads that a later write must follow, a cell keeps the last, and the one that is farthest from it.
+static inline void note_read(Cell& cell, const Access& access) {
+    const Fiber& me = access.me;
+    if (!precedes(cell.read, me)) {
+        int kept = 2 * distance(cell.earlier_read, me) + !is_strong(cell.earlier_read);
+        if (2 * distance(cell.read, me) + !is_strong(cell.read) > kept || precedes(cell.earlier_read, me)) cell.earlier_read = cell.read;
+    }
+    cell.read = access.touch;
+}
+
+static inline void on_read(Cell& cell, const Access& access, u64 offset) {
+    if (!cell.write.block) {
+        if (access.region.kind == PER_BLOCK && !launch->unset_shared.finding)
+            describe_access(launch->unset_shared, UNSET_SHARED, access.me, access.touch.site, access.size, false, access.region.span, offset);
+    } else if (!precedes(cell.write, access.me) && !(cell.witness.block && precedes(cell.witness, access.me))) {
+        conflict(access, offset, cell.write);
+    }
+    if (is_strong(access.touch)) cell.witness = access.touch, cell.witness.writes = false;
+    note_read(cell, access);
+}
+
+// A store of the value that is there already does no harm, unless another thread changes it. So it counts as a read.
+static inline void on_same_value(Cell& cell, const Access& access) {
+    cell.witness = access.touch;
+    note_read(cell, access);
+}
+
+static inline void on_change(Cell& cell, const Access& access, u64 offset) {
+    const Fiber& me = access.me;
+    if (!precedes(cell.write, me)) {
+        bool has_seen_it = cell.witness.block && !cell.witness.writes && precedes(cell.witness, me);
+        if (!has_seen_it) {
+            conflict(access, offset, cell.write);
+        } else if (strength_of(access.touch) == VOLATILE && strength_of(cell.write) == VOLATILE && !me.has_synchronised && !me.repeated_polls) {
+            describe_pair(launch->fault, LOST_UPDATE, access, offset, cell.write);
+            end_launch();
+        }
+    }
+    if (!precedes(cell.read, me)) conflict(access, offset, cell.read);
+    if (!precedes(cell.earlier_read, me)) conflict(access, offset, cell.earlier_read);
+    cell.write = access.touch, cell.witness.block = 0;
+    // A weak read that may race with this store may race with the next one too, so the reads stay unless it is weak.
+    if (!is_strong(access.touch)) cell.read.block = cell.earlier_read.block = 0;
+}

@@ -1,0 +1,77 @@
+"""The structs of runtime/launch.h and ptx/machine.h, for ctypes."""
+
+from ctypes import POINTER, Structure, c_char, c_int, c_int64, c_uint32, c_uint64, c_void_p
+from enum import IntEnum
+
+NO_SITE = 2**32 - 1
+NO_SPAN, LOCAL_ARRAY = -1, -2
+
+Index = c_uint32 * 3
+
+
+class Finding(IntEnum):
+    CRASH = 1
+    UNSUPPORTED = 2
+    RACE = 3
+    OUT_OF_BOUNDS = 4
+    MISALIGNED = 5
+    DATA_RACE = 6
+    LOST_UPDATE = 7
+    HANG = 8
+    ASSERTION = 9
+
+
+class Kind(IntEnum):
+    READ_ONLY = 0
+    WRITABLE = 1
+    PER_BLOCK = 2
+
+
+class Party(Structure):
+    _fields_ = (("site", c_uint32), ("thread", Index), ("block", Index), ("writes", c_uint32))
+
+
+class Report(Structure):
+    _fields_ = (
+        ("finding", c_uint32),
+        ("party", Party),
+        ("other", Party),
+        ("span", c_int),
+        ("size", c_uint32),
+        ("offset", c_int64),
+        ("extent", c_uint64),
+        ("text", c_char * 240),
+    )
+
+
+class Span(Structure):
+    _fields_ = (("address", c_uint64), ("size", c_uint64), ("kind", c_uint32))
+
+
+class Grid(Structure):
+    _fields_ = (
+        ("ntid", Index),
+        ("nctaid", Index),
+        ("cluster_nctaid", Index),
+        ("dynamic_shared", c_uint32),
+        ("total_shared", c_uint32),
+        ("sm_count", c_uint32),
+        ("workspace", c_uint64),
+        ("poison", c_uint64),
+        ("variables", POINTER(c_uint64)),
+        ("parameters", POINTER(c_uint64)),
+    )
+
+
+class Launch(Structure):
+    _fields_ = (
+        ("entry", c_void_p),
+        ("grid", Grid),
+        ("order", c_uint32),
+        ("span_count", c_uint32),
+        ("spans", POINTER(Span)),
+        ("fault", Report),
+        ("hazard", Report),
+        ("unset_shared", Report),
+        ("early_exits", Report * 16),
+    )

@@ -1,0 +1,60 @@
+"""What the CPU device must know of a translated module, besides its code."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Frame(NamedTuple):
+    """A line of the user's source."""
+
+    file: str
+    line: int
+    column: int
+    first_line: int  # of the code of its function
+    last_line: int
+
+
+class Site(NamedTuple):
+    """An instruction that the runtime may report. The translated code passes its index."""
+
+    instruction: str
+    frames: tuple[Frame, ...]  # from the function's own line to the innermost that was inlined there
+
+
+class Pointer(NamedTuple):
+    """Bytes of an initial value that hold part of another variable's address."""
+
+    at: int
+    variable: int
+    offset: int
+    first_byte: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Storage:
+    """A `__device__`, `__constant__` or `__shared__` variable. The translated code finds it by its index."""
+
+    symbol: str
+    space: str
+    size: int | None  # None for the dynamic shared memory
+    alignment: int
+    initial: bytes = b""
+    pointers: tuple[Pointer, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A kernel."""
+
+    export: str  # its name in the library
+    parameters: tuple[int, ...]  # their sizes
+    shared: tuple[int, ...]  # the `__shared__` variables that it uses
+    directives: dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    entries: dict[str, Entry]  # by their symbols
+    variables: tuple[Storage, ...]
+    sites: tuple[Site, ...]

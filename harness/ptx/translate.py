@@ -1,0 +1,133 @@
+"""A PTX module to C++. Each function becomes one that a single thread runs, with its registers as variables."""
+
+import importlib
+import pkgutil
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.ptx import instructions
+from harness.ptx.layout import Entry, Frame, Layout, Site
+from harness.ptx.names import Names
+from harness.ptx.operation import Operation, rule_for
+from harness.ptx.parser import parse
+from harness.ptx.symbols import FileNames, Symbols, size_of
+from harness.ptx.syntax import Function, Instruction, Label, Position, Scope, UnsupportedError
+
+FOLDER = Path(__file__).parent
+
+for _family in pkgutil.iter_modules(instructions.__path__):
+    importlib.import_module(f"{instructions.__name__}.{_family.name}")
+
+
+@dataclass(frozen=True)
+class Translation:
+    code: str  # its headers are in FOLDER
+    layout: Layout
+    unsupported: tuple[str, ...]  # what would end a launch that reached it
+
+
+def translate(ptx: str, kernels: Collection[str] | None, file_names: FileNames) -> Translation:
+    """Translate these kernels, or else all, with what they call. Raises PtxError or UnsupportedError."""
+    module = parse(ptx)
+    symbols = Symbols(module)
+    variables = [symbols.storage(variable) for variable in symbols.variables]
+    if kernels is None:
+        kernels = [name for name, function in module.functions.items() if function.is_kernel and function.body]
+    done: dict[str, _Translator] = {}
+    while waiting := {*kernels, *symbols.pointed_to}.union(*(each.names.callees for each in done.values())) - set(done):
+        for name in sorted(waiting):
+            if name not in module.functions or module.functions[name].body is None:
+                raise UnsupportedError(f"the function {name}, which this file does not define")
+            done[name] = _Translator(module.functions[name], symbols)
+    variables += map(symbols.storage, symbols.variables[len(variables) :])
+    entries = {name: _entry(module.functions[name], done, symbols) for name in kernels}
+    unsupported = tuple(dict.fromkeys(what for each in done.values() for what in each.unsupported))
+    return Translation(
+        _code(done, symbols), Layout(entries, tuple(variables), _sites(symbols, file_names)), unsupported
+    )
+
+
+class _Translator:
+    """Of one function."""
+
+    def __init__(self, function: Function, symbols: Symbols) -> None:
+        assert function.body is not None
+        self.names, self.unsupported = Names(function, symbols), list[str]()
+        self._position: Position | None = None
+        body = list(self._scope(function.body))
+        linkage = "EXPORT" if function.is_kernel else "static"
+        self.head = f"{linkage} void function{symbols.functions[function.name]}(Thread* thread, char** parameters)"
+        end = f"end: ptx_pop_local(thread, {self.names.local_arrays});" if self.names.local_arrays else "end:;"
+        self.code = "\n".join((f"{self.head} {{", *self.names.declarations, *body, end, "}"))
+
+    def _scope(self, scope: Scope) -> Iterator[str]:
+        with self.names.inside(scope):
+            for statement in scope.statements:
+                if isinstance(statement, Instruction):
+                    yield self._instruction(statement)
+                elif isinstance(statement, Label):
+                    yield f"{self.names.label(statement.name)}:;"
+                elif isinstance(statement, Scope):
+                    yield from self._scope(statement)
+
+    def _instruction(self, instruction: Instruction) -> str:
+        """An instruction without a translation ends the launch only if a thread reaches it."""
+        symbols, rule = self.names.symbols, rule_for(instruction.opcode)
+        if instruction.position is not self._position:
+            self._position = instruction.position
+            symbols.note_line(self.names.function.name, instruction.position)
+        if self.names.atomics and self.names.atomics[0] is instruction:
+            self.names.atomics.popleft()
+        operation = Operation(instruction, rule.name if rule else "", self.names)
+        guard = f"if ({operation.get(instruction.guard, 'pred')}) " if instruction.guard else ""
+        try:
+            if rule is None:
+                raise operation.unsupported()
+            code = rule.translate(operation)
+            if operation.modifiers:
+                raise operation.unsupported()
+            symbols.headers.add(rule.family)
+        except UnsupportedError as error:
+            self.unsupported.append(str(error))
+            code = f'ptx_fail(thread, {operation.site}, UNSUPPORTED, "{error}");'  # PTX's names hold no quote
+        return f"{guard}{{ {code} }}"
+
+
+def _entry(kernel: Function, done: dict[str, _Translator], symbols: Symbols) -> Entry:
+    reached = {kernel.name, *symbols.pointed_to}
+    while further := set().union(*(done[name].names.callees for name in reached)) - reached:
+        reached |= further
+    used = sorted(set[int]().union(*(done[name].names.variables for name in reached)))
+    return Entry(
+        export=f"function{symbols.functions[kernel.name]}",
+        parameters=tuple(map(size_of, kernel.parameters)),
+        shared=tuple(index for index in used if symbols.variables[index].space == "shared"),
+        directives=kernel.directives,
+    )
+
+
+def _code(done: dict[str, _Translator], symbols: Symbols) -> str:
+    headers = (f"instructions/{family}.h" for family in sorted(symbols.headers))
+    lines = [f'#include "{name}"' for name in ("machine.h", *headers) if (FOLDER / name).is_file()]
+    lines += (f"{each.head};" for each in done.values())
+    lines.append("static Function function_at(Thread* thread, Site site, u64 address) {")
+    for name in sorted(symbols.pointed_to):
+        lines.append(f"if (address == {symbols.function_address(name):#x}) return function{symbols.functions[name]};")
+    lines += ['ptx_fail(thread, site, CRASH, "calls an address at which there is no function");', "}"]
+    return "\n".join([*lines, *(each.code for each in done.values()), ""])
+
+
+def _sites(symbols: Symbols, file_names: FileNames) -> tuple[Site, ...]:
+    files = {number: file_names(path) for number, path in symbols.module.files.items()}
+
+    def frames(function: str, position: Position | None) -> tuple[Frame, ...]:
+        found = []
+        while position:
+            if position.line and (file := files.get(position.file)):
+                extent = symbols.extents[position.function or function, position.file]
+                found.append(Frame(file, position.line, position.column, *extent))
+            position = position.caller
+        return tuple(reversed(found))
+
+    return tuple(Site(opcode, frames(function, position)) for opcode, function, position in symbols.sites)
