@@ -161,6 +161,11 @@ class TargetFit:
     reason: Reason | None = None
     message: str = ""
 
+    @property
+    def fails(self) -> bool:
+        """It does not compile for the target, or the code that the target gets is wrong."""
+        return self.reason is not None and self.reason.outcome is Outcome.FAILED
+
 
 @dataclass(frozen=True)
 class Change:
@@ -329,7 +334,7 @@ class Run:
             return 130
         if any(cell.outcome is Outcome.FAILED or cell.blocks for cell in self.cells):
             return 1
-        if any(fit.reason is Reason.COMPILE_ERROR for fit in self.targets):
+        if any(fit.fails for fit in self.targets):
             return 1
         if self.is_incomplete or any(cell.reason in NO_ANSWER for cell in self.cells):
             return 3

@@ -76,7 +76,7 @@ template <class harness_T> struct harness_bare { using harness_type = harness_T;
 template <class harness_T> struct harness_bare<harness_T&> : harness_bare<harness_T> {};
 template <class harness_T, size_t harness_N> struct harness_bare<harness_T[harness_N]> : harness_bare<harness_T> {};
 
-#if defined(__CUDACC_RTC__) && !defined(HARNESS_CPU)
+#if defined(__CUDACC_RTC__)
 #define HARNESS_OFFSET(S, member) __INTADDR__(&((S*)0)->member)
 #else
 #define HARNESS_OFFSET(S, member) __builtin_offsetof(S, member)

@@ -4,7 +4,7 @@ Only what a source mentions and does not define is supplied, so nothing here can
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from harness.compiler.declarations import words
 
@@ -80,7 +80,6 @@ _GLOBAL = re.compile(
     r"|trunc|l?round|l?rint|nearbyint|fmod|remainder|fma|fmin|fmax|copysign|ldexp|frexp|modf|nextafter)f?"
     r"|isnan|isinf|isfinite|signbit|memcpy|memset|printf|size_t|ptrdiff_t|u?int(?:\d+|ptr|max)_t"
 )
-_BUILT_IN = {"move", "forward", "initializer_list"}  # to NVRTC
 _TRAITS = re.compile(
     r"is_\w+|(?:enable_if|conditional|decay|common_type|(?:remove|add|make)_\w+?)(?:_t)?|\w+_(?:type|constant)"
 )
@@ -119,7 +118,7 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
         headers += [header for header, kind in kinds.items() if any(kind in word for word in wanted)]
     lines = [f"#include <{header}>" for header in headers]
     if "cub/cub.cuh" in absent:
-        lines += _on_gpu(
+        lines += (
             f"#include <cub/{level.lower()}/{re.sub(r'(?<=.)(?=[A-Z])', '_', level + name).lower()}.cuh>"
             for level, names in _CUB.items()
             for name in names
@@ -139,18 +138,12 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
     return "".join(f"{line}\n" for line in lines)
 
 
-def _on_gpu(lines: Iterable[str]) -> list[str]:
-    return ["#ifndef HARNESS_CPU", *lines, "#endif"]
-
-
 def _standard_names(names: set[str]) -> list[str]:
     lines = [_ORDERING] if names & {"min", "max", "clamp"} else []
     for name in sorted(names):
         header = "type_traits" if _TRAITS.fullmatch(name) else "utility" if name in _UTILITY else _BY_NAME.get(name)
         if _GLOBAL.fullmatch(name):
             lines.append(f"namespace std {{ using ::{name}; }}")
-        elif name in _BUILT_IN:
-            lines.append("#ifdef HARNESS_CPU\n#include <utility>\n#endif")
         elif header:
-            lines += [f"#include <cuda/std/{header}>", *_on_gpu([f"namespace std {{ using ::cuda::std::{name}; }}"])]
+            lines += [f"#include <cuda/std/{header}>", f"namespace std {{ using ::cuda::std::{name}; }}"]
     return lines

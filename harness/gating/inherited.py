@@ -11,7 +11,7 @@ from harness.gating.side_by_side import followed_by
 from harness.gating.yardsticks import base_runs_as
 from harness.pipeline.context import RunContext
 from harness.pipeline.execute import execute
-from harness.pipeline.findings import CellFindings, Findings
+from harness.pipeline.findings import CellFindings, Findings, target_failure
 from harness.pipeline.prepare import prepare
 from harness.results import CellError, CellKey, Outcome, Reason
 from harness.suite.cells import Cell
@@ -56,9 +56,7 @@ def failure(key: CellKey, findings: Findings) -> CellError | None:
         return CellError(Reason.LAUNCH_LIMIT, found.message)
     if found.reason and found.outcome is Outcome.FAILED:
         return CellError(found.reason, found.message, found.does_not_load)
-    if broken := [fit for fit in findings.fits.get(key, ()) if fit.reason is Reason.COMPILE_ERROR]:
-        return CellError(Reason.COMPILE_ERROR, f"For {', '.join(fit.target for fit in broken)}: {broken[0].message}")
-    return None
+    return target_failure(findings.fits.get(key, ()))
 
 
 def check_base(cells: Sequence[Cell], context: RunContext) -> Findings:
@@ -70,9 +68,9 @@ def check_base(cells: Sequence[Cell], context: RunContext) -> Findings:
 
 
 def fails_alike(reason: Reason, ours: CellKey, head: Findings, theirs: CellKey, base: Findings) -> bool:
-    """Code that does not compile for some targets fails alike only if the base fails for all of those."""
+    """Code that is wrong for some targets fails alike only if the base fails for all of those."""
     former, found = failure(theirs, base), base.cells.get(theirs, CellFindings())
-    if reason is Reason.COMPILE_ERROR and found.reason is not reason:
+    if found.reason is not reason and (reason is Reason.COMPILE_ERROR or misfits(ours, head, reason)):
         is_here = head.cells.get(ours, CellFindings()).reason is reason
         return not is_here and misfits(ours, head, reason) <= misfits(theirs, base, reason)
     return reason is (former.reason if former else found.reason)

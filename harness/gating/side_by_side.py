@@ -68,7 +68,11 @@ def side_by_side(
     context.preload([*ours, *theirs])
     prepared = prepare(ours, context, only_here=only_here, strict=strict)
     sides = [
-        replace(prepared, targets=[*prepared.targets, *also_compiled]),
+        replace(
+            prepared,
+            targets=[*prepared.targets, *also_compiled],
+            elsewhere=[*prepared.elsewhere, *(each.cell for each in also_compiled)],
+        ),
         prepare(theirs, context, only_here=True, strict=False),
     ]
     timing = PairedTiming({timed[pair]: thresholds[pair] for pair in timed}, theirs, budget, false_alarms)

@@ -19,6 +19,7 @@ from harness.suite.model import Function
 from harness.worker import messages
 from harness.worker.messages import Task
 
+_MOST_BYTES = 2**26  # of the arrays of a cell that the CPU device checks beside another check
 _task_numbers = itertools.count()
 
 
@@ -34,6 +35,7 @@ class CellRunner:
         self.tasks: dict[Cell, Task] = {}  # of the cells that are to be timed, for as long as they are right
         self.warnings: list[str] = []
         self.libraries: dict[str, str] = {}
+        self._too_slow: dict[object, CellFindings] = {}
 
     def fail(self, cell: Cell, error: CellError) -> None:
         self.found[cell] = self.found[cell].with_error(error)
@@ -58,7 +60,7 @@ class CellRunner:
                     self.context.ask(same[0], messages.StartCalls(calls))
 
     def check(self, prepared: PreparedCell) -> None:
-        cell, machine, pool = prepared.cell, self.context.machine, self.context.pool
+        cell, gpu, machine, pool = prepared.cell, prepared.gpu, self.context.machine, self.context.pool
         found, task = CellFindings(gpu=self.context.slot), None
         binary: Binary | None = None
         kernels: dict[str, Kernel] = {}  # as they are compiled for the GPU, real or emulated
@@ -66,19 +68,19 @@ class CellRunner:
             if prepared.unit:
                 found = replace(found, source=pool.sources(prepared.unit).digest)
             if prepared.unit and machine.nvrtc:
-                binary = pool.compile(machine.nvrtc, prepared.unit, machine.gpu.cc).result()
+                binary = pool.compile(machine.nvrtc, prepared.unit, gpu.cc).result()
                 kernels = binary.kernels
                 found = replace(found, binary=binary.digest, resources=resources(prepared.plan, kernels))
                 if prepared.plan:
                     require_signatures(prepared.plan, kernels)
-                    require_fit(prepared.plan, kernels, machine.gpu)
+                    require_fit(prepared.plan, kernels, gpu)
             if not machine.can_execute:
                 raise CellError(Reason.UNSUPPORTED, "There is no GPU and no C++ compiler, so it was not executed.")
             if prepared.unit and not machine.nvrtc:
                 raise CellError(Reason.UNSUPPORTED, "There is no NVRTC, so it was neither compiled nor executed.")
             if prepared.unit and machine.host:
-                binary = pool.compile(machine.host, prepared.unit, machine.gpu.cc).result()
-            task = Task(next(_task_numbers), for_worker(cell), binary, kernels)
+                binary = pool.compile(machine.host, prepared.unit, gpu.cc).result()
+            task = Task(next(_task_numbers), for_worker(cell), binary, kernels, None if gpu == machine.gpu else gpu)
             checked: Checked = self.context.ask(cell, messages.Check(task))
         except CellError as error:
             self.found[cell] = found.with_error(error)
@@ -86,7 +88,7 @@ class CellRunner:
             if task and has_faulted and not cell.variant.expect:
                 self.fail(cell, self._located(task, error))
             return
-        plan = prepared.plan or prepare_cell(cell, machine.gpu, checked.supplied).plan
+        plan = prepared.plan or prepare_cell(cell, gpu, checked.supplied).plan
         self.found[cell] = replace(
             found,
             checked=checked,
@@ -95,6 +97,23 @@ class CellRunner:
         )
         if cell.bench and machine.can_time and not cell.variant.expect:
             self.tasks[cell] = task
+
+    def check_if_quick(self, prepared: PreparedCell) -> None:
+        """As `check`, for a second opinion of the CPU device, which must not hold the run up for minutes.
+
+        Once a variant has run out of time in a case, its other configurations are not tried there.
+        """
+        cell, plan = prepared.cell, prepared.plan
+        variant_and_case = cell.key.variant_key, cell.case_key
+        if plan and sum(buffer.nbytes for buffer in plan.buffers) > _MOST_BYTES:
+            message = f"Its check cases have more than {_MOST_BYTES >> 20} MiB of arrays. Add a smaller one."
+            self.found[cell] = CellFindings(Reason.UNSUPPORTED, message)
+        elif variant_and_case in self._too_slow:
+            self.found[cell] = self._too_slow[variant_and_case]
+        else:
+            self.check(prepared)
+            if self.found[cell].reason is Reason.TIMEOUT:
+                self._too_slow[variant_and_case] = self.found[cell]
 
     def _located(self, task: Task, error: CellError) -> CellError:
         """A GPU's fault does not say which array was overrun. A new worker tries them one by one."""

@@ -8,21 +8,21 @@ from harness.errors import NoAnswerError
 from harness.pipeline.cell_runner import CellRunner
 from harness.pipeline.context import RunContext
 from harness.pipeline.findings import CellFindings
+from harness.pipeline.other_code import OtherCode
 from harness.pipeline.prepare import prepare, prepare_cell
 from harness.results import CellError, Outcome, Reason, grouped
 from harness.suite.cells import Cell
-
-_MOST_BYTES = 2**26  # of a cell's arrays. More would hold the GPU's run up for minutes
 
 
 class CpuChecks:
     """They start at once, in a thread and a worker of their own."""
 
-    def __init__(self, cells: Sequence[Cell], context: RunContext) -> None:
+    def __init__(self, cells: Sequence[Cell], other_code: OtherCode, context: RunContext) -> None:
         small = [cell for cell in cells if cell.check]
         self._cells, self._awaited = cells, set(small)
         self._found: dict[Cell, CellFindings] = {}  # grows while the thread works
-        self._work = context.beside(lambda cpu: _check(small, cpu, self._found)) if small else None
+        has_work = context.machine.info.is_gpu and (small or other_code.awaited)
+        self._work = context.beside(lambda cpu: _check(small, cpu, self._found, other_code)) if has_work else None
 
     def add_to(self, runner: CellRunner) -> list[str]:
         """Wait for the checks, and fail the GPU's cells that they found wrong. Returns the run's gaps."""
@@ -51,22 +51,15 @@ class CpuChecks:
         return set(self._awaited)
 
 
-def _check(cells: Sequence[Cell], cpu: RunContext, found: dict[Cell, CellFindings]) -> None:
-    """Once a variant has run out of time in a case, its other configurations are not tried there."""
-    runner, too_slow = CellRunner(cpu), set()
+def _check(cells: Sequence[Cell], cpu: RunContext, found: dict[Cell, CellFindings], other_code: OtherCode) -> None:
+    runner = CellRunner(cpu)
     cpu.preload(cells)
     prepared = prepare(cells, cpu, strict=False).cells
     for case in grouped(prepared, lambda each: each.cell.case_key):
         for each in case:
-            variant_and_case = each.cell.key.variant_key, each.cell.case_key
-            if each.plan and sum(buffer.nbytes for buffer in each.plan.buffers) > _MOST_BYTES:
-                message = f"Its check cases have more than {_MOST_BYTES >> 20} MiB of arrays. Add a smaller one."
-                found[each.cell] = CellFindings(Reason.UNSUPPORTED, message)
-            elif variant_and_case not in too_slow:
-                runner.check(each)
-                found[each.cell] = runner.found[each.cell]
-                if found[each.cell].reason is Reason.TIMEOUT:
-                    too_slow.add(variant_and_case)
+            runner.check_if_quick(each)
+            found[each.cell] = runner.found[each.cell]
+    other_code.check(cpu, found)
 
 
 def _has_answer(found: CellFindings) -> bool:

@@ -10,6 +10,7 @@ from harness.pipeline.context import RunContext
 from harness.pipeline.cpu_checks import CpuChecks
 from harness.pipeline.findings import CellFindings, Findings, Fit
 from harness.pipeline.observe import reads_so_far
+from harness.pipeline.other_code import OtherCode
 from harness.pipeline.prepare import Prepared, PreparedCell
 from harness.pipeline.sanitize import open_sanitizer, sanitize
 from harness.pipeline.targets import is_compiled, target_fits
@@ -62,19 +63,29 @@ def execute(sides: Sequence[Prepared], context: RunContext, timing: TimingPlan |
     sanitizer = open_sanitizer(context)
     listener.started(context.machine.info, len(cells))
     gaps = list(context.machine.gaps)
-    cpu_checks = CpuChecks([cell for side in sides for cell in side.also_on_cpu], context)
+    other_code = OtherCode([cell for side in sides for cell in side.elsewhere], context)
+    cpu_checks = CpuChecks([cell for side in sides for cell in side.also_on_cpu], other_code, context)
     try:
         _check_and_time(cells, runner, timing)
         timing.conclude(runner)
         gaps += cpu_checks.add_to(runner)
+        if context.machine.info.is_gpu:
+            runner.warnings += other_code.unchecked.values()
+        elif other_code.awaited:
+            listener.working("executing the other targets' code", len(cells))
+            other_code.check(context, runner.found)
+            gaps += other_code.unchecked.values()
         if sanitizer:
             listener.working("replaying under compute-sanitizer", len(cells))
             sanitize(cells, runner, sanitizer)
         listener.working("compiling for the target GPUs", len(cells))
         fits = [target_fits(side.targets, _found(side, runner), context) for side in sides]
+        for side, own in zip(sides, fits, strict=True):
+            faulty = (cell for cell in side.elsewhere if cell in other_code.faults)
+            own |= {cell.key: other_code.added_to(own.get(cell.key, ()), cell) for cell in faulty}
         interrupted = False
     except KeyboardInterrupt:
-        awaited = cpu_checks.add_finished_to(runner)
+        awaited = cpu_checks.add_finished_to(runner) | other_code.awaited.union(other_code.faults)
         fits, interrupted = [_keep_finished(side, awaited, runner) for side in sides], True
     compiled, cached = context.take_counts()
     shared = Findings(

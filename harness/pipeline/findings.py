@@ -63,6 +63,20 @@ class Fit:
     message: str = ""
     is_planned: bool = True  # false if its launches are not known, because its inputs function gave no scalars
 
+    @property
+    def fails(self) -> bool:
+        return self.reason is not None and self.reason.outcome is Outcome.FAILED and self.reason != Reason.LAUNCH_LIMIT
+
+
+def target_failure(fits: Sequence[Fit]) -> CellError | None:
+    """Why a cell is wrong for some targets: it does not compile for them, or the code that they get is wrong."""
+    if not (first := next((fit for fit in fits if fit.fails), None)):
+        return None
+    assert first.reason is not None
+    names = ", ".join(fit.target for fit in fits if fit.reason is first.reason)
+    where = "" if first.reason is Reason.COMPILE_ERROR else ", on the CPU device"
+    return CellError(first.reason, f"For {names}{where}: {first.message}")
+
 
 @dataclass(frozen=True)
 class Findings:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from harness import __version__
 from harness.errors import NoCellsError
-from harness.pipeline.findings import CellFindings, Findings, Fit
+from harness.pipeline.findings import CellFindings, Findings, Fit, target_failure
 from harness.pipeline.select import Selection, is_shipped
 from harness.pipeline.skips import bench_only, launch_limits
 from harness.pipeline.weaknesses import weaknesses
@@ -116,11 +116,11 @@ def _reported(selection: Selection, findings: Findings) -> dict[Cell, CellFindin
 
 
 def _result(cell: Cell, found: CellFindings, selection: Selection, findings: Findings) -> CellResult:
-    broken = [fit for fit in findings.fits.get(cell.key, ()) if fit.reason is Reason.COMPILE_ERROR]
-    if broken and found.outcome is not Outcome.FAILED:
-        names = ", ".join(fit.target for fit in broken)
+    if (error := target_failure(findings.fits.get(cell.key, ()))) and found.outcome is not Outcome.FAILED:
         remedy = "If it is not meant for those, exclude them with where: on gpu.cc."
-        found = found.with_error(CellError(Reason.COMPILE_ERROR, f"For {names}: {broken[0].message}\n{remedy}"))
+        found = found.with_error(CellError(error.reason, f"{error}\n{remedy}"))
+        if findings.device.is_gpu and error.reason is not Reason.COMPILE_ERROR:
+            found = replace(found, cpu_checked=True)
     suite, cost = selection.suite_of(cell), None
     if found.checked:
         cost = declared_cost(Scope(cell, findings.gpu, found.checked.supplied), found.uses_float64)

@@ -34,6 +34,7 @@ class Machine:
     can_time: bool = False
     can_share: bool = True  # whether several processes can have the device open
     has_all_targets: bool = False  # of a GPU's machine: whether no option leaves out a target of the project
+    executed_targets: tuple[Gpu, ...] = ()  # whose code the CPU device runs. On a GPU they need not be among `targets`
 
     @property
     def gpus(self) -> tuple[Gpu, ...]:
@@ -71,6 +72,8 @@ def open_machine(options: Options, settings: Settings, supervisor: Supervisor, p
         host = None if opened.runs_cubins else CpuCompiler(nvrtc, HostCompiler(scratch))
         machine = Machine(info, opened.gpu, targets, nvrtc, host, opened.warnings, tuple(gaps))
         has_all_targets = not options.only_gpu and set(settings.targets or ()) <= set(targets)
+        executed = () if options.only_gpu else targets or _targets(nvrtc, None, gaps)
+        machine = replace(machine, executed_targets=executed)
         return replace(machine, can_time=opened.can_time, can_share=opened.can_share, has_all_targets=has_all_targets)
     if options.device.startswith("cuda") or options.sanitize or options.only_gpu:
         flag = "--sanitize" if options.sanitize else "--only-gpu" if options.only_gpu else f"--device {options.device}"
@@ -84,7 +87,8 @@ def open_machine(options: Options, settings: Settings, supervisor: Supervisor, p
     targets = _targets(nvrtc, options.targets or settings.targets, gaps) if nvrtc else ()
     gpu = emulated_gpu(settings, targets)
     try:
-        return replace(open_cpu(gpu, nvrtc, supervisor, pool, scratch), targets=targets, gaps=tuple(gaps))
+        machine = open_cpu(gpu, nvrtc, supervisor, pool, scratch)
+        return replace(machine, targets=targets, executed_targets=targets, gaps=tuple(gaps))
     except (MissingCompilerError, CellError) as error:
         if nvrtc is None:
             raise NoAnswerError(f"This machine can neither compile nor run a kernel.\n{gaps[0]}\n{error}") from None

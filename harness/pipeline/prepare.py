@@ -1,5 +1,6 @@
 """Step 2: which cells exist on a GPU, what they launch, and what must be compiled for them."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -37,6 +38,7 @@ class Prepared:
     not_run: Sequence[Cell]  # those that need a GPU, when there is none
     targets: Sequence[PreparedCell]  # to compile for the target GPUs
     also_on_cpu: Sequence[Cell]  # when this device is a GPU, those that the CPU device should check too if it can
+    elsewhere: Sequence[Cell]  # to execute for the targets too, where those get other code
 
 
 def prepare(cells: Sequence[Cell], context: RunContext, *, only_here: bool = False, strict: bool = True) -> Prepared:
@@ -62,7 +64,7 @@ def prepare(cells: Sequence[Cell], context: RunContext, *, only_here: bool = Fal
     uses_cpu = machine.info.is_gpu and not context.options.only_gpu and not only_here
     # A call would run other code on the CPU than on the GPU, so checking it there shows nothing.
     also_on_cpu = [each.cell for each in runnable if uses_cpu and each.unit]
-    return Prepared(runnable, not_run, for_targets, also_on_cpu)
+    return Prepared(runnable, not_run, for_targets, also_on_cpu, () if only_here else cells)
 
 
 def prepare_cell(cell: Cell, gpu: Gpu, supplied: Supplied | None = None) -> PreparedCell:
@@ -79,6 +81,14 @@ def prepare_cell(cell: Cell, gpu: Gpu, supplied: Supplied | None = None) -> Prep
     except NeedsInputsError:
         plan = None
     return PreparedCell(cell, gpu, unit, plan, exists)
+
+
+def unit_on(cell: Cell, gpu: Gpu) -> Unit | None:
+    """That of `prepare_cell`, without the time that a plan takes."""
+    with contextlib.suppress(NeedsInputsError):
+        if not Scope(cell, gpu).exists():
+            return None
+    return _unit(cell, gpu)
 
 
 def _unit(cell: Cell, gpu: Gpu) -> Unit | None:

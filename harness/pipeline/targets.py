@@ -19,7 +19,7 @@ def target_fits(
         if each.plan is None and (checked := found.get(key, CellFindings()).checked):
             each = prepare_cell(each.cell, each.gpu, checked.supplied)
         if not each.is_excluded:
-            fits[key] = (*fits.get(key, ()), _fit(each, context))
+            fits[key] = (*fits.get(key, ()), fit_of(each, context))
     return fits
 
 
@@ -29,7 +29,7 @@ def is_compiled(prepared: PreparedCell, context: RunContext) -> bool:
     return context.pool.compile(context.machine.nvrtc, prepared.unit, prepared.gpu.cc).done()
 
 
-def _fit(prepared: PreparedCell, context: RunContext) -> Fit:
+def fit_of(prepared: PreparedCell, context: RunContext) -> Fit:
     assert context.machine.nvrtc and prepared.unit
     gpu, used = prepared.gpu, None
     try:

@@ -32,14 +32,14 @@ def _test_case(cell: CellResult, is_unchecked: bool) -> _TestCase:
 
 
 def _test_cases(run: Run) -> list[_TestCase]:
-    compile_errors = [
+    on_targets = [
         _TestCase(fit.suite, f"{configuration(fit)} for {fit.target}", _tag(fit.reason), fit.reason, fit.message)
         for fit in run.targets
         if fit.reason and fit.reason is not Reason.UNSUPPORTED
     ]
     unchecked = {cell.key for cells in run.unchecked_variants for cell in cells}
     cells = [_test_case(cell, cell.key in unchecked) for cell in run.cells]
-    return [*cells, *dict.fromkeys(compile_errors), *(_gap("machine", gap) for gap in run.gaps)]
+    return [*cells, *dict.fromkeys(on_targets), *(_gap("machine", gap) for gap in run.gaps)]
 
 
 def _tag(reason: Reason) -> str:

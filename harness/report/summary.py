@@ -49,7 +49,9 @@ def _misfits(run: Run) -> list[TargetFit]:
     """Those of a configuration that has failed for the same cause would only repeat it."""
     everywhere = (Reason.COMPILE_ERROR, Reason.LAUNCH_LIMIT)
     failed = {(cell.suite, configuration(cell)) for cell in run.cells if cell.reason in everywhere}
-    return [fit for fit in run.targets if fit.reason and (fit.suite, configuration(fit)) not in failed]
+    told = {(cell.suite, configuration(cell), cell.reason) for cell in run.cells if cell.outcome is Outcome.FAILED}
+    misfits = [fit for fit in run.targets if fit.reason and (fit.suite, configuration(fit)) not in failed]
+    return [fit for fit in misfits if (fit.suite, configuration(fit), fit.reason) not in told]
 
 
 def unchecked_remedy(run: Run) -> str:
@@ -93,7 +95,7 @@ def _target_problem(fits: list[TargetFit]) -> Problem:
     heading = f"ON {targets}: {title(fit.suite, fit.variant, fit.params, fit.case)}: {fit.reason}"
     first_messages = {each.target: each.message for each in reversed(fits)}
     body = "\n".join(dict.fromkeys(reversed(first_messages.values())))
-    return Problem(heading, body, fit.reason is Reason.COMPILE_ERROR, is_minor=fit.reason is Reason.UNSUPPORTED)
+    return Problem(heading, body, fit.fails, is_minor=fit.reason is Reason.UNSUPPORTED)
 
 
 def minor_problem_lines(run: Run) -> list[str]:

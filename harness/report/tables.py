@@ -8,7 +8,6 @@ from harness.results import (
     CellResult,
     DeviceInfo,
     Outcome,
-    Reason,
     Resources,
     Run,
     TargetFit,
@@ -152,8 +151,8 @@ def suite_table(run: Run) -> Table:
 def _suite_outcome(cells: list[CellResult], fits: list[TargetFit]) -> str:
     counts = Counter(cell.outcome for cell in cells)
     parts = [f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome]]
-    if not counts[Outcome.FAILED] and any(fit.reason is Reason.COMPILE_ERROR for fit in fits):
-        parts.append("failed to compile for a target")
+    if not counts[Outcome.FAILED] and any(fit.fails for fit in fits):
+        parts.append("failed for a target")
     return ", ".join(parts) or "compiled only"
 
 

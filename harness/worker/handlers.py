@@ -39,7 +39,7 @@ class Handlers:
     """The inputs, references and buffers of one case are held at a time."""
 
     def __init__(self, device: Device, watchdog: Watchdog, code: RoutedCode, opening: Open) -> None:
-        self.device = device
+        self.device, self._usual_gpu = device, device.gpu
         self._watchdog, self._opening = watchdog, opening
         self._code = code
         self._timer: Timer | None = None
@@ -55,13 +55,13 @@ class Handlers:
         gc.collect(1)
         self.device.release()
 
-    def _enter(self, cell: Cell) -> None:
-        if self._case != cell.case_key:
+    def _enter(self, cell: Cell, gpu: Gpu | None = None) -> None:
+        if self._case != (cell.case_key, gpu):
             self.forget()
-            self._case = cell.case_key
+            self._case, self.device.gpu = (cell.case_key, gpu), gpu or self._usual_gpu
 
     def _checker(self, task: Task) -> Checker:
-        self._enter(task.cell)
+        self._enter(task.cell, task.gpu)
         plan = self._data.instance(task.cell, 0).plan
         require_signatures(plan, task.kernels)
         require_fit(plan, task.kernels, self.device.gpu)

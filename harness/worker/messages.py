@@ -24,6 +24,7 @@ class Task:
     cell: Cell
     binary: Binary | None  # None for a call
     kernels: dict[str, Kernel]  # with the resources that they take on the GPU, real or emulated
+    gpu: Gpu | None = None  # that the CPU device stands in for meanwhile, if that is not its usual one
 
 
 @dataclass(frozen=True)

@@ -45,10 +45,18 @@ class CpuDevice:
     can_share = True
 
     def __init__(self, gpu: Gpu, runtime: Binary, folder: Path) -> None:
-        self.gpu = gpu
         self.info = DeviceInfo("cpu", "CPU")
         self.memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4  # the checks take the rest
         self._runtime = Runtime(runtime, gpu, folder)
+
+    @property
+    def gpu(self) -> Gpu:
+        """The one that it stands in for, which may change between launches."""
+        return self._runtime.gpu
+
+    @gpu.setter
+    def gpu(self, gpu: Gpu) -> None:
+        self._runtime.gpu = gpu
 
     def allocate(self, size: int) -> Block:
         return self._holding(np.empty(max(size, 1), np.uint8), size)
