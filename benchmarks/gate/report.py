@@ -53,5 +53,12 @@ def report(rows: Sequence[Row]) -> str:
             f"median {median(row['seconds'] for row in own):.1f} s; "
             f"cells {dict(Counter(cell.verdict for cell in cells))}, {missed} cleared at twice the threshold or more"
         )
-        lines += _curve(cells) if step != "nothing" else ()
+        if measured := [share for row in own for share in row.get("measured", ())]:
+            caught = sum(all(cell.verdict == "slower" for cell in _cells([row])) for row in own)
+            lines.append(
+                f"Every cell was caught in {caught} of {len(own)} runs. "
+                f"Measured apart from the gate, the slowdowns are {min(measured):.2%} to {max(measured):.2%}."
+            )
+        if any(cell.planted for cell in cells):
+            lines += _curve(cells)
     return "\n".join(lines)
