@@ -1,6 +1,7 @@
 """Taking samples on a GPU: restore, flush, launch, all queued behind a blocking kernel."""
 
 import ctypes
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median
@@ -18,6 +19,7 @@ from harness.measure.timer import CONTENDED, HOST_GAPS, THROTTLED, Batch, Job, T
 
 _QUEUE_DEPTH = 400  # the driver blocks the host at about 1000 queued launches, which would deadlock with the blocker
 _BLOCK_NS = 200_000_000
+_PROBE_NS = 30_000_000  # for the host's delays, while it queues one call
 _WATCH_NS = 3_000_000  # longer than a time slice
 _PREEMPTED_NS = 300_000
 _SUSPECT_SECONDS = 0.001  # a sample that has sat out another process's time slice is longer than this
@@ -109,8 +111,12 @@ class CudaTimer:
 
     def _waits(self, job: Job) -> bool:
         """Whether a call waits for the GPU, so that it cannot be queued behind the blocker."""
+        start = time.monotonic_ns()
+        self._queue(job)
+        self._device.finish()
+        patience = min(_BLOCK_NS, _PROBE_NS + 4 * (time.monotonic_ns() - start))  # one that waits uses all of it
         self._gate.timeouts = 0
-        self._run([job])
+        self._run([job], patience)
         return bool(self._gate.timeouts)
 
     def _queue(self, job: Job) -> None:
@@ -124,13 +130,13 @@ class CudaTimer:
         self._flush()
         self._clock.measure(job.launch)
 
-    def _block(self, ticket: int, least_ns: int) -> None:
+    def _block(self, ticket: int, least_ns: int, most_ns: int = _BLOCK_NS) -> None:
         """Hold the stream until that ticket is released, and meanwhile watch the clock for gaps."""
-        self._services.prepare("block", 0, ctypes.addressof(self._gate), ticket, least_ns, _BLOCK_NS)()
+        self._services.prepare("block", 0, ctypes.addressof(self._gate), ticket, least_ns, most_ns)()
 
-    def _run(self, chunk: Sequence[Job]) -> None:
+    def _run(self, chunk: Sequence[Job], most_ns: int = _BLOCK_NS) -> None:
         if chunk[0] not in self._unblockable:
-            self._block(self._gate.released + 1, _WATCH_NS if self._watch_next else 0)
+            self._block(self._gate.released + 1, _WATCH_NS if self._watch_next else 0, most_ns)
             self._watch_next = False
         try:
             for job in chunk:
