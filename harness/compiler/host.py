@@ -83,8 +83,8 @@ class CpuCompiler:
         self._nvrtc, self._host, self.name = nvrtc, host, host.name
         self.other_files, self.stop = nvrtc.other_files, host.stop
 
-    def identity(self, unit: Unit) -> object:
-        return self._nvrtc.identity(unit), self._host.identity
+    def identity(self, unit: Unit, sources: Sources) -> object:
+        return self._nvrtc.identity(unit, sources), self._host.identity
 
     def compile(self, unit: Unit, sources: Sources, cc: int) -> Binary:
         compiled = self._nvrtc.compile(unit, sources, cc, as_ptx=True)

@@ -57,13 +57,13 @@ class Nvrtc:
         """End the compilations that are under way, and refuse further ones."""
         self._processes.stop()
 
-    def identity(self, unit: Unit | None = None) -> object:
+    def identity(self, unit: Unit, sources: Sources) -> object:
         """All that decides a binary, beyond the user's sources, options and target."""
-        uses_nvcc = unit is not None and nvcc.OPTION in unit.options
-        return self.build, self._toolkit_headers, nvcc.identity() if uses_nvcc else None
+        may_use_nvcc = nvcc.OPTION in unit.options or _includes_thrust(sources)
+        return self.build, self.toolkit_headers, nvcc.identity() if may_use_nvcc else None
 
     @cached_property
-    def _toolkit_headers(self) -> str:
+    def toolkit_headers(self) -> str:
         """A digest of the names and sizes of the toolkit's headers."""
         folders = toolkit.header_folders(self.release)
         listing = []
@@ -83,8 +83,16 @@ class Nvrtc:
 
     def compile(self, unit: Unit, sources: Sources, cc: int, *, as_ptx: bool = False) -> Binary:
         """With `as_ptx`, the image is PTX that names its source lines, and the kernels' resources are not known."""
-        if nvcc.OPTION in unit.options:
-            return nvcc.compile_whole(unit, sources, cc, _flags(unit, cc), self._processes, as_ptx=as_ptx)
+        if nvcc.OPTION not in unit.options:
+            try:
+                return self._compile_device_code(unit, sources, cc, as_ptx)
+            except CellError as error:
+                needs_thrust = _includes_thrust(sources) and re.search(r'\bthrust(?:::|")', error.message)
+                if not (needs_thrust and toolkit.find_nvcc()):  # NVRTC cannot read most of Thrust
+                    raise
+        return nvcc.compile_whole(unit, sources, cc, _flags(unit, cc), self._processes, as_ptx=as_ptx)
+
+    def _compile_device_code(self, unit: Unit, sources: Sources, cc: int, as_ptx: bool) -> Binary:
         code = device_code(sources, unit)
         everything = "\n".join((code.prelude, code.text, *code.headers.values(), *unit.options))
         if self.release >= (12, 4) and not (sources.foreign or sources.search or _RUNTIME_NAMES.search(everything)):
@@ -133,6 +141,10 @@ class Nvrtc:
         if "open source file" in error.message and (unused := toolkit.other_headers(self.release)):
             return CellError(error.reason, f"{error.message}\n{unused} {INSTALL}")
         return error
+
+
+def _includes_thrust(sources: Sources) -> bool:
+    return any(name.startswith("thrust/") for name in sources.foreign)
 
 
 def _with_lines(flags: list[str]) -> list[str]:

@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 class Compiler(Protocol):
     name: str
 
-    def identity(self, unit: Unit) -> object: ...
+    def identity(self, unit: Unit, sources: Sources) -> object: ...
 
     def other_files(self, unit: Unit, sources: Sources, cc: int) -> frozenset[Path]:
         """What it would read besides the snapshot, and `identity` does not cover."""
@@ -99,7 +99,7 @@ class Pool:
                 unreadable: Future[Binary] = Future()
                 unreadable.set_exception(error)
                 return unreadable
-            attempt = partial(self._attempt, compiler, compiler.identity(unit), unit, cc)
+            attempt = partial(self._attempt, compiler, compiler.identity(unit, sources), unit, cc)
             self._futures[compiler, unit, cc] = self._start(partial(with_named_headers, sources, attempt))
         return self._futures[compiler, unit, cc]
 

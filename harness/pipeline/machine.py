@@ -59,7 +59,7 @@ def open_machine(options: Options, settings: Settings, supervisor: Supervisor, p
     try:
         nvrtc = Nvrtc()
         nvrtc.start_ahead()
-        nvrtc.identity()  # worked out once, and best while the worker starts
+        _ = nvrtc.toolkit_headers  # worked out once, and best while the worker starts
     except MissingCompilerError as error:
         gaps.append(f"Nothing was compiled for a GPU. {error}")
     opened = _opened(supervisor) if request else _NOT_WANTED
