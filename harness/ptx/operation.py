@@ -31,9 +31,12 @@ class Operation:
     @property
     def type(self) -> str:
         """The first type among the modifiers."""
-        if not self.types:
+        return self.type_at(0)
+
+    def type_at(self, position: int) -> str:
+        if position >= len(self.types):
             raise self.unsupported()
-        return self.types[0]
+        return self.types[position]
 
     def flag(self, modifier: str) -> bool:
         return self.choice(modifier) is not None

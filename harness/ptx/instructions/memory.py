@@ -31,7 +31,7 @@ def load(op: Operation) -> str:
         if strength == "WEAK" and _precedes_atomic(op):
             strength = "PEEK"
         how = f"{space} | {strength} | {size * len(targets)}"
-        pointer = f"ptx_load(thread, {op.site}, {how}, {_address(op, 1, space)})"
+        pointer = f"ptx_load(thread, {op.site}, {how}, {address_in(op, 1, space)})"
     statements = (op.set(each, f"loaded[{at}]") for at, each in enumerate(targets))
     return f"auto loaded = (const {held}*)({pointer}); {' '.join(statements)}"
 
@@ -47,7 +47,7 @@ def store(op: Operation) -> str:
         )
     releases, space, strength = "release" in op.modifiers, _space(op), _strength(op)
     before = fence(strength.removeprefix("ATOMIC")) if releases else ""
-    access = f"thread, {op.site}, {space} | {strength} | {size * len(sources)}, {_address(op, 0, space)}"
+    access = f"thread, {op.site}, {space} | {strength} | {size * len(sources)}, {address_in(op, 0, space)}"
     values = [types.reinterpreted(op.get(each), op.type, f"b{8 * size}") for each in sources]
     if size * len(sources) > 16 or size == 16:
         return f"{before} u{8 * size} values[] = {{{', '.join(values)}}}; ptx_store({access}, values);"
@@ -117,7 +117,7 @@ def _parameter(op: Operation, which: int, size: int) -> str | None:
     return f"{parameter.bytes} + {offset}"
 
 
-def _address(op: Operation, which: int, space: str) -> str:
+def address_in(op: Operation, which: int, space: str) -> str:
     """In a generic access, a variable's name stands for its generic address."""
     if space == "GENERIC" and (named := _named(op, which)) and named[0].space in ("shared", "local"):
         return f"{named[0].space.upper()}_WINDOW + {op.address(which)}"
