@@ -9,7 +9,9 @@ from collections.abc import Mapping, Sequence
 from harness.ptx.layout import Frame
 
 _RETURN = re.compile(r"\b(?:return|exit)\b")
-_RETURN_OR_END = re.compile(r"\b(?:return|exit)\b|\}")
+_BLOCK_RETURNS = re.compile(r"[^}]*\b(?:return|exit)\b")
+_LAST_STATEMENT = re.compile(r"[^;]*;\s*(?:[}#]|else\b|break\b|return\b)")
+_UNSEEN_LINES = 2  # a `return` is no instruction, so it may lie after a function's last line that has one
 
 
 def has_returned(barrier: Sequence[Frame], last_access: Sequence[Frame], texts: Mapping[str, str]) -> bool:
@@ -17,15 +19,19 @@ def has_returned(barrier: Sequence[Frame], last_access: Sequence[Frame], texts: 
     if not barrier or any(frame.file not in texts for frame in barrier):
         return True
     for at, access in zip(barrier, last_access, strict=False):
-        if (access.file, access.first_line) != (at.file, at.first_line):
-            break
-        if (access.line, access.column) > (at.line, at.column):
-            after = _lines(texts[at.file], access.line, access.last_line)[max(0, access.column - 1) :]
-            return bool((found := _RETURN_OR_END.search(after)) and found[0] != "}")
+        is_later = (access.line, access.column) > (at.line, at.column)
+        if is_later and (access.file, access.first_line) == (at.file, at.first_line):
+            return bool(_BLOCK_RETURNS.match(_from(access, texts)))
         if access != at:
             break
-    return any(_RETURN.search(_lines(texts[each.file], each.first_line, each.last_line)) for each in barrier)
+    for frame in barrier:
+        lines = texts[frame.file].split("\n")[frame.first_line - 1 : frame.last_line + _UNSEEN_LINES]
+        if _RETURN.search(re.split(r"\n\}", "\n".join(lines))[0]):
+            return True
+        if not _LAST_STATEMENT.match(_from(frame, texts)):
+            return False  # a return from the function that is called here would not end the thread
+    return False
 
 
-def _lines(text: str, first: int, last: int) -> str:
-    return "\n".join(text.split("\n")[first - 1 : last])
+def _from(frame: Frame, texts: Mapping[str, str]) -> str:
+    return texts[frame.file].split("\n", frame.line - 1)[-1][max(0, frame.column - 1) :]

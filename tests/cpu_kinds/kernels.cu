@@ -1,0 +1,260 @@
+// Each kernel should compute y = 2 x, and is named for the result that the CPU device must give it.
+// They are not for a GPU: some would hang there.
+#include <cooperative_groups.h>
+#include <cuda/atomic>
+
+#define KERNEL(name) extern "C" __global__ void name(const float* x, float* y, int* flags, float* spare)
+#define LEAVE_IF(condition) if (condition) return
+#define I (blockIdx.x * 64 + threadIdx.x)
+#define T threadIdx.x
+
+// Barriers that some threads do not reach.
+
+__device__ void meet(bool leaves) {
+    if (leaves) return;
+    __syncthreads();
+}
+
+__device__ void whole_kernel(const float* x, float* y) {
+    y[I] = 2 * x[I];
+    if (T >= 40)
+        return;
+    __syncthreads();
+}
+
+KERNEL(race__return_in_helper) {
+    y[I] = 2 * x[I];
+    meet(T >= 16);
+    if (T < 8) spare[I] = 1;
+}
+
+KERNEL(passed__return_in_helper_that_ends_the_kernel) {
+    whole_kernel(x, y);
+}
+
+KERNEL(passed__return_in_macro) {
+    y[I] = 2 * x[I];
+    LEAVE_IF(T >= 40);
+    __syncthreads();
+}
+
+KERNEL(passed__return_with_a_store_in_a_loop) {
+    for (int step = 0;; ++step) {
+        __syncthreads();
+        if (step + flags[0] == T % 3) {
+            y[I] = 2 * x[I];
+            return;
+        }
+    }
+}
+
+KERNEL(race__barrier_under_a_bounds_test) {
+    y[I] = 2 * x[I];
+    if (T < 40) {
+        __syncthreads();
+    }
+}
+
+KERNEL(race__runs_past_a_barrier_beside_a_return) {
+    if (flags[0]) return;
+    if (T < 32) __syncthreads();
+    y[I] = 2 * x[I];
+}
+
+KERNEL(race__two_barriers) {
+    if (T < 32) {
+        __syncthreads();
+        y[I] = 2 * x[I];
+    } else {
+        y[I] = x[I] + x[I] + spare[I];
+        __syncthreads();
+    }
+}
+
+template <bool ARRIVES_LAST> __device__ void hand_over(const float* x, float* y) {
+    __shared__ float tile[64];
+    if (T < 32) {
+        tile[T] = x[I];
+        if (!ARRIVES_LAST) asm volatile("bar.arrive 1, 64;" ::: "memory");
+        tile[T + 32] = x[I + 32];
+        if (ARRIVES_LAST) asm volatile("bar.arrive 1, 64;" ::: "memory");
+    } else {
+        asm volatile("bar.sync 1, 64;" ::: "memory");
+        y[I - 32] = 2 * tile[T - 32], y[I] = 2 * tile[T];
+    }
+}
+KERNEL(passed__named_barrier) { hand_over<true>(x, y); }
+KERNEL(race__store_after_arriving) { hand_over<false>(x, y); }
+
+// Lanes.
+
+template <unsigned PARTNER> __device__ void swap_in_tiles(const float* x, float* y) {
+    __shared__ float tile[64];
+    tile[T] = x[I];
+    __syncwarp(0xffu << (T & 24));
+    y[I ^ PARTNER] = 2 * tile[T ^ PARTNER];
+}
+KERNEL(passed__partial_warp_sync) { swap_in_tiles<7>(x, y); }
+KERNEL(race__partner_outside_the_mask) { swap_in_tiles<8>(x, y); }
+KERNEL(race__partner_in_another_warp) { swap_in_tiles<32>(x, y); }
+
+KERNEL(race__shuffle_that_a_lane_skips) {
+    float value = x[I];
+    if (T != 3) value = __shfl_sync(~0u, value, T);
+    __syncthreads();
+    y[I] = 2 * value;
+}
+
+KERNEL(race__harmless_in_every_order) {
+    __shared__ float tile[64];
+    tile[T] = x[I];
+    __syncthreads();
+    spare[I] = tile[63 - T];
+    tile[T] = 0;
+    __syncthreads();
+    y[I] = 2 * x[I] + tile[63 - T];
+}
+
+// Flags.
+
+KERNEL(passed__one_value_to_one_flag) {
+    __shared__ int block;
+    *flags = 1, block = blockIdx.x;
+    asm volatile("" ::: "memory");
+    y[64 * block + T] = 2 * x[I];
+}
+
+KERNEL(mismatch__wrong_beside_such_a_flag) { *flags = 1, y[I] = 3 * x[I]; }
+KERNEL(race__two_values_to_one_flag) { *flags = 1 + blockIdx.x, y[I] = 2 * x[I]; }
+
+KERNEL(race__flag_read_then_written) {
+    if (*flags == 0) *flags = 1, atomicAdd(spare, 1);
+    y[I] = 2 * x[I];
+}
+
+KERNEL(passed__neighbouring_bytes) { ((char*)flags)[I] = 1 + T, y[I] = 2 * x[I]; }
+
+KERNEL(race__vector_over_a_neighbours_element) {
+    if (I == 0) *(int4*)flags = make_int4(1, 1, 1, 1);
+    if (I == 200) ((char*)flags)[13] = 5;
+    y[I] = 2 * x[I];
+}
+
+// Atomics.
+
+KERNEL(passed__compare_and_swap_loop) {
+    int old = *flags, assumed;
+    do old = atomicCAS(flags, assumed = old, old + 3);
+    while (old != assumed);
+    y[I] = 2 * x[I];
+}
+
+KERNEL(passed__test_before_atomic_maximum) {
+    if (I > *flags) atomicMax(flags, I);
+    y[I] = 2 * x[I];
+}
+
+KERNEL(race__total_read_before_the_barrier) {
+    atomicAdd(flags + blockIdx.x, 1);
+    spare[I] = flags[blockIdx.x], y[I] = 2 * x[I];
+}
+
+KERNEL(race__block_atomic_across_blocks) { atomicAdd_block(flags, 1), y[I] = 2 * x[I]; }
+KERNEL(race__volatile_update) { *(volatile int*)flags += 1, y[I] = 2 * x[I]; }
+
+// Blocks that hand results to each other.
+
+enum Fence { NONE, BLOCK, EVERY_THREAD, LEADER };
+
+template <Fence FENCE> __device__ void last_block_finishes(const float* x, float* y, int* flags, float* spare) {
+    __shared__ bool is_last;
+    spare[I] = x[I];
+    if (FENCE == EVERY_THREAD) __threadfence();
+    if (FENCE == BLOCK) __threadfence_block();
+    __syncthreads();
+    if (T == 0) {
+        if (FENCE == LEADER) __threadfence();
+        is_last = atomicAdd(flags, 1) == gridDim.x - 1;
+    }
+    __syncthreads();
+    if (!is_last) return;
+    for (int i = T; i < 256; i += 64) y[i] = 2 * spare[i];
+    if (T == 0) *flags = 0;
+}
+KERNEL(passed__every_thread_fences) { last_block_finishes<EVERY_THREAD>(x, y, flags, spare); }
+KERNEL(passed__the_leader_fences) { last_block_finishes<LEADER>(x, y, flags, spare); }
+KERNEL(race__published_without_fence) { last_block_finishes<NONE>(x, y, flags, spare); }
+KERNEL(race__fence_of_the_block_only) { last_block_finishes<BLOCK>(x, y, flags, spare); }
+
+template <cuda::memory_order ORDER, int STEP> __device__ void chain(const float* x, float* y, int* flags, float* spare) {
+    using Flag = cuda::atomic_ref<int, cuda::thread_scope_device>;
+    spare[I] = x[I];
+    Flag(flags[I]).store(1, ORDER);
+    int other = (I + 64 * STEP) % 256;
+    while (!Flag(flags[other]).load(cuda::memory_order_acquire)) continue;
+    y[other] = 2 * spare[other];
+}
+KERNEL(passed__waits_for_a_later_block) { chain<cuda::memory_order_release, 1>(x, y, flags, spare); }
+KERNEL(passed__waits_for_an_earlier_block) { chain<cuda::memory_order_release, 3>(x, y, flags, spare); }
+KERNEL(race__relaxed_flag) { chain<cuda::memory_order_relaxed, 1>(x, y, flags, spare); }
+
+template <bool FENCES> __device__ void locked(const float* x, float* y, int* flags, float* spare) {
+    while (atomicCAS(flags, 0, 1)) continue;
+    __threadfence();
+    *spare += 1;
+    if (FENCES) __threadfence();
+    atomicExch(flags, 0);
+    y[I] = 2 * x[I];
+}
+KERNEL(passed__lock) { locked<true>(x, y, flags, spare); }
+KERNEL(race__unlocked_without_fence) { locked<false>(x, y, flags, spare); }
+
+KERNEL(timeout__waits_for_nobody) {
+    if (I == 0)
+        while (!*(volatile int*)flags) continue;
+    y[I] = 2 * x[I];
+}
+
+template <bool WAITS> __device__ void swap_in_cluster(const float* x, float* y) {
+    __shared__ float tile[64];
+    auto cluster = cooperative_groups::this_cluster();
+    tile[T] = x[I];
+    cluster.sync();
+    y[I ^ 64] = 2 * cluster.map_shared_rank(tile, cluster.block_rank() ^ 1)[T];
+    if (WAITS) cluster.sync();
+}
+#undef KERNEL
+#define KERNEL(name) extern "C" __global__ void __cluster_dims__(2) name(const float* x, float* y, int* flags, float* spare)
+KERNEL(passed__cluster) { swap_in_cluster<true>(x, y); }
+KERNEL(race__shared_memory_of_a_block_that_has_exited) { swap_in_cluster<false>(x, y); }
+#undef KERNEL
+#define KERNEL(name) extern "C" __global__ void name(const float* x, float* y, int* flags, float* spare)
+
+// Arrays that are not arguments.
+
+template <int LAST> __device__ void two_arrays(const float* x, float* y, int* flags) {
+    float first[4], second[4];
+    for (int i = 0; i < 4; ++i) second[(i + flags[0]) % 4] = x[I];
+    for (int i = flags[0]; i <= LAST + flags[1]; ++i) first[i] = x[I];
+    y[I] = first[flags[2]] + second[flags[3]];
+}
+KERNEL(passed__local_arrays) { two_arrays<3>(x, y, flags); }
+KERNEL(out_of_bounds__local_array_into_the_next) { two_arrays<4>(x, y, flags); }
+
+__constant__ float weights[4] = {2, 2, 2, 2};
+__device__ float table[256];
+__device__ float* const halves[] = {table, table + 128};
+KERNEL(passed__variables) { halves[I / 128][I % 128] = x[I], y[I] = weights[T % 4] * table[I]; }
+KERNEL(out_of_bounds__constant_array) { y[I] = weights[T % 5] * x[I]; }
+KERNEL(out_of_bounds__device_array) { table[I + 1] = 1, y[I] = 2 * x[I]; }
+
+// Calls.
+
+__device__ __noinline__ float doubled(float value, int depth) { return depth ? doubled(value / 2, depth - 1) + doubled(value / 2, depth - 1) : 2 * value; }
+__device__ float tripled(float value, int) { return 3 * value; }
+__device__ float (*functions[])(float, int) = {doubled, tripled};
+KERNEL(passed__recursion_through_a_pointer) { y[I] = functions[flags[0]](x[I], 3); }
+KERNEL(crash__endless_recursion) { y[I] = doubled(x[I], flags[0] - 1); }
+
+KERNEL(unsupported__texture) { y[I] = tex1Dfetch<float>(flags[0], I); }
+KERNEL(passed__texture_that_no_thread_reads) { y[I] = flags[0] ? tex1Dfetch<float>(flags[1], I) : 2 * x[I]; }

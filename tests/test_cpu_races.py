@@ -1,0 +1,59 @@
+"""What the CPU device makes of barriers, fences, atomics and arrays: right idioms pass, and their broken twins fail."""
+
+import re
+
+import pytest
+import yaml
+from support import TESTS, run
+
+FOLDER = TESTS / "cpu_kinds"
+SOURCE = (FOLDER / "kernels.cu").read_text()
+NAMES = re.findall(r"^KERNEL\((\w+)\)", SOURCE, re.M)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Each kernel computes y = 2 x on four blocks of 64 threads, with a zeroed array of integers and one of floats."""
+    launch = {"grid": 4, "block": 64, "args": ["x", "y", "flags", "spare"]}
+    suite = {
+        "source": str(FOLDER / "kernels.cu"),
+        "reference": f"{FOLDER}/reference.py:twice",
+        "cases": {"check": {"n": 256}},
+        "args": {
+            "x": {"dtype": "float32", "shape": "n"},
+            "y": {"dtype": "float32", "shape": "n", "role": "out"},
+            "flags": {"dtype": "int32", "shape": "n", "role": "scratch"},
+            "spare": {"dtype": "float32", "shape": "n", "role": "scratch"},
+        },
+        "variants": {
+            name: {"launch": [{"zero": "flags"}, {"zero": "spare"}, {"kernel": name, **launch}]} for name in NAMES
+        },
+    }
+    path = tmp_path_factory.mktemp("races") / "suite.yaml"
+    path.write_text(yaml.safe_dump(suite))
+    return run(path)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_kernel_gets_the_result_in_its_name(finished, name):
+    (cell,) = finished.of(name)
+    assert (cell["reason"] or cell["outcome"]) == name.partition("__")[0], cell["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "words"),
+    [
+        ("race__flag_read_then_written", "*flags", "flags[0]"),
+        ("race__published_without_fence", "spare[", "__threadfence()"),
+        ("race__return_in_helper", "__syncthreads()", "never reaches"),
+        ("out_of_bounds__local_array_into_the_next", "first[", "past the end of a local array (16 bytes)"),
+        ("out_of_bounds__constant_array", "weights[", "__constant__ weights (16 bytes)"),
+        ("out_of_bounds__device_array", "table[", "__device__ table (1024 bytes)"),
+        ("timeout__waits_for_nobody", "while (", "no thread ever does"),
+        ("unsupported__texture", "tex1Dfetch", "tex.1d"),
+    ],
+)
+def test_the_message_names_the_line_and_the_thing(finished, name, code, words):
+    message = finished.of(name)[0]["message"]
+    assert code in SOURCE.splitlines()[int(re.match(r"kernels\.cu:(\d+)", message)[1]) - 1]
+    assert words in message
