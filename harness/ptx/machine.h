@@ -93,6 +93,15 @@ EXPORT u32 ptx_barrier(Thread*, Site, u32 number, u32 threads, u32 line, bool wa
 EXPORT void ptx_cluster_arrive(Thread*, Site, bool releases);
 EXPORT void ptx_cluster_wait(Thread*, Site);
 
+// Asynchronous accesses, to global or shared memory. The size in `how` is only the alignment. The bytes move at once,
+// but the access stays in flight, in one of the thread's queues, and a use of them that conflicts with it is a race.
+enum Queue : u32 { COPIES, BULK_SOURCES, BULK_DESTINATIONS, MATRIX_OPERANDS, FOR_MBARRIER, QUEUES };
+EXPORT const char* ptx_begin_read(Thread*, Site, u32 how, u64 address, u32 size, Queue);
+EXPORT void ptx_begin_write(Thread*, Site, u32 how, u64 address, u32 size, Queue, const void* bytes);
+EXPORT void ptx_commit_group(Thread*, Queue);
+// The accesses of all but the newest groups land: they become ordinary accesses that the thread makes now.
+EXPORT void ptx_wait_groups(Thread*, Queue, u32 newest);
+
 // The thread waits for another. If none ever writes anything, the launch ends as a hang at this site.
 EXPORT void ptx_yield(Thread*, Site);
 EXPORT u64 ptx_nanoseconds();

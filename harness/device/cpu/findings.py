@@ -53,6 +53,8 @@ class Describer:
                 )
             case Finding.DATA_RACE:
                 return CellError(Reason.RACE, f"{self._race(report)}. {_remedy(report)}")
+            case Finding.NOT_WAITED_FOR:
+                return CellError(Reason.RACE, self._not_waited_for(report))
             case Finding.LOST_UPDATE:
                 return CellError(
                     Reason.RACE, f"{self._race(report)}. On a GPU one update can be lost. Use an atomic, or a barrier."
@@ -77,6 +79,16 @@ class Describer:
         who = f"thread {tuple(other.thread)}" if _is_in_one_block(report) else _who(other)
         return (
             f"{self._access(report)}, and {who} {_verb(other)} it at {self._line(other)} with no barrier between them"
+        )
+
+    def _not_waited_for(self, report: Report) -> str:
+        other = report.other
+        kind = "wgmma" if self._sites[other.site].instruction.startswith("wgmma") else "asynchronous copy"
+        who = f"thread {tuple(other.thread)}" if _is_in_one_block(report) else _who(other)
+        return (
+            f"{self._access(report)}, which the {kind} of {who} at {self._line(other)} {_verb(other)}. "
+            f"That {kind} has not been waited for. Wait for it first. "
+            "If another thread does the waiting, add a barrier after its wait."
         )
 
     def _span(self, report: Report) -> Span:

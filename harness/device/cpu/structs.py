@@ -19,6 +19,7 @@ class Finding(IntEnum):
     LOST_UPDATE = 7
     HANG = 8
     ASSERTION = 9
+    NOT_WAITED_FOR = 10
 
 
 class Kind(IntEnum):

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "barriers.h"
-#include "shadow.h"
+#include "in_flight.h"
 
 static u64 random_state;
 
@@ -54,6 +54,7 @@ static void start_block(RunningBlock& block, Index ctaid) {
 void ptx_exit(Thread* thread) {
     Fiber& me = fiber(thread);
     RunningBlock& block = *me.home;
+    if (block.cluster->in_flight) land_all(me);
     me.status = EXITED, progressed = true;
     --block.live_threads, --block.cluster->live_threads;
     if (me.cluster_phase != block.cluster->phase) leave_cluster_barrier(*block.cluster, 1);

@@ -58,6 +58,7 @@ private:
         Cluster& cluster = *spare.back();
         spare.pop_back(), running.push_back(&cluster), has_started[index] = true;
         cluster.index = index, cluster.phase = 1, cluster.arriving = cluster.completed = {};
+        cluster.in_flight = nullptr;
         cluster.awaited = cluster.live_threads = blocks_per_cluster * threads_per_block;
         Index at = unflattened(index, shape), part = launch->grid.cluster_nctaid;
         for (RunningBlock& block : cluster.blocks) {

@@ -23,7 +23,7 @@ static inline bool is_strong(Touch touch) { return strength_of(touch) >= VOLATIL
 static inline bool precedes(Touch touch, const Fiber& me) {
     if (!touch.block) return true;
     if (touch.block == me.home->number) {
-        if (touch.time < me.home->synced || touch.rank == me.rank) return true;
+        if (touch.time < me.home->synced || (touch.rank == me.rank && touch.time < IN_FLIGHT)) return true;
         if (touch.rank / 32 == me.rank / 32 && touch.time < warp_of(me).synced) return true;
     }
     return me.knows.seen && covers(*me.knows.seen, touch.block, touch.rank, touch.time);
@@ -41,7 +41,7 @@ __attribute__((noinline)) static void conflict(const Access& access, u64 offset,
     bool is_in_scope = own.block == other.block || !(own.block_scope || other.block_scope);
     if (weaker == PEEK && stronger == ATOMIC) return;
     if (weaker < VOLATILE || !is_in_scope) {
-        describe_pair(launch->fault, DATA_RACE, access, offset, other);
+        describe_pair(launch->fault, other.time & IN_FLIGHT ? NOT_WAITED_FOR : DATA_RACE, access, offset, other);
         end_launch();
     }
     // Volatile accesses may be meant to meet. If the result is wrong, they are its likely cause.

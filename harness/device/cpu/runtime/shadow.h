@@ -9,6 +9,9 @@
 
 constexpr u32 PAGE_SHIFT = 8, PAGE = 1 << PAGE_SHIFT, WIDEST_SHIFT = 4;
 
+// In the time of an asynchronous access that has not landed. Such a touch precedes nothing, even in its own thread.
+constexpr u32 IN_FLIGHT = 1u << 31;
+
 struct Touch {
     u32 block;  // 0 if there is none
     u32 time;

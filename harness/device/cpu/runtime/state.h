@@ -93,6 +93,7 @@ struct Cluster {
     u32 index, phase, awaited, live_threads;
     Knowledge arriving, completed;
     std::vector<RunningBlock> blocks;
+    std::shared_ptr<struct InFlight> in_flight;  // null until it is needed
 };
 
 static Launch* launch;
