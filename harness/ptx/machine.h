@@ -102,6 +102,22 @@ EXPORT void ptx_commit_group(Thread*, Queue);
 // The accesses of all but the newest groups land: they become ordinary accesses that the thread makes now.
 EXPORT void ptx_wait_groups(Thread*, Queue, u32 newest);
 
+// An mbarrier. `space` is SHARED or GENERIC.
+struct MbarrierAt { u32 space; u64 address; };
+enum Arriving : u32 { RELAXED = 1, DROPS = 2, MUST_NOT_COMPLETE = 4 };
+EXPORT void ptx_mbarrier_init(Thread*, Site, MbarrierAt, u32 count);
+EXPORT void ptx_mbarrier_invalidate(Thread*, Site, MbarrierAt);
+// It gives the parity of the phase in bit 63, and in the low word how many arrivals were pending before.
+EXPORT u64 ptx_mbarrier_arrive(Thread*, Site, MbarrierAt, u32 count, u32 arriving);
+// The thread arrives once the COPIES that it has begun so far have landed.
+EXPORT void ptx_mbarrier_arrive_after_copies(Thread*, Site, MbarrierAt, bool adds_arrival);
+// A negative number completes bytes.
+EXPORT void ptx_mbarrier_expect(Thread*, Site, MbarrierAt, s64 bytes);
+// What is in the queue FOR_MBARRIER becomes one transfer, which completes these bytes when it lands.
+EXPORT void ptx_mbarrier_transfer(Thread*, Site, MbarrierAt, u32 bytes);
+// Whether the last phase of this parity is complete. If not, other threads run first.
+EXPORT bool ptx_mbarrier_test(Thread*, Site, MbarrierAt, u32 parity);
+
 // The thread waits for another. If none ever writes anything, the launch ends as a hang at this site.
 EXPORT void ptx_yield(Thread*, Site);
 EXPORT u64 ptx_nanoseconds();

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "blocks.h"
+#include "mbarrier_deadlock.h"
 
 // In a round, every thread runs until it polls. These many rounds in which nothing happens start more clusters, and
 // then end the launch.
@@ -58,7 +59,7 @@ private:
         Cluster& cluster = *spare.back();
         spare.pop_back(), running.push_back(&cluster), has_started[index] = true;
         cluster.index = index, cluster.phase = 1, cluster.arriving = cluster.completed = {};
-        cluster.in_flight = nullptr;
+        cluster.in_flight = nullptr, cluster.mbarriers = nullptr;
         cluster.awaited = cluster.live_threads = blocks_per_cluster * threads_per_block;
         Index at = unflattened(index, shape), part = launch->grid.cluster_nctaid;
         for (RunningBlock& block : cluster.blocks) {
@@ -89,6 +90,7 @@ private:
                 if (Fiber* found = run_block(block)) polling = found;
                 else if (block.live_threads) fail_deadlock(block);
             }
+            if (cluster->mbarriers) watch_for_deadlock(*cluster);
             if (!cluster->live_threads) spare.push_back(cluster);
         }
         running.erase(std::remove_if(running.begin(), running.end(), [](Cluster* each) { return !each->live_threads; }), running.end());

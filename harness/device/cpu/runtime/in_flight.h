@@ -31,17 +31,20 @@ struct InFlight {
     std::vector<Issuer> issuers;  // one for each thread of the cluster
 };
 
+static u32 rank_in_cluster(const Fiber& me) { return me.home->cluster_ctarank * threads_per_block + me.rank; }
+
 static Issuer& issuer_of(const Fiber& me) {
     Cluster& cluster = *me.home->cluster;
     if (!cluster.in_flight) {
         cluster.in_flight = std::make_shared<InFlight>();
         cluster.in_flight->issuers.resize(cluster.blocks.size() * threads_per_block);
     }
-    return cluster.in_flight->issuers[me.home->cluster_ctarank * threads_per_block + me.rank];
+    return cluster.in_flight->issuers[rank_in_cluster(me)];
 }
 
 static Location locate_range(const Fiber& me, Site site, u32 how, u64 address, u32 size, bool writes) {
     Location at = locate(me, site, (how & SPACE) | 1, address, writes);
+    if (!at.region) fail(me, site, CRASH, "gives an asynchronous instruction an address in local memory");
     const Region& region = *at.region;
     if (at.offset + size > region.size) {
         describe_access(launch->fault, OUT_OF_BOUNDS, me, site, size, writes, region.span, at.offset);

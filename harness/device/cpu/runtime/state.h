@@ -93,7 +93,8 @@ struct Cluster {
     u32 index, phase, awaited, live_threads;
     Knowledge arriving, completed;
     std::vector<RunningBlock> blocks;
-    std::shared_ptr<struct InFlight> in_flight;  // null until it is needed
+    std::shared_ptr<struct InFlight> in_flight;  // these are null until they are needed
+    std::shared_ptr<struct Mbarriers> mbarriers;
 };
 
 static Launch* launch;
