@@ -43,6 +43,7 @@ struct Thread {
     bool carry;
     const Block* block;
     const Grid* grid;
+    u32 committed_products, finished_products;  // groups of wgmma
 };
 
 // A global or a constant address is the host's. A shared one has the block's rank in its cluster above bit 24, and a
@@ -90,6 +91,8 @@ EXPORT u32 ptx_active_mask(Thread*, Site);
 // One of a block's 16 barriers. `threads` is 0 for the whole block. `line` is the same for the copies of one barrier
 // of the source, or 0 if they need not be one. It gives how many threads voted true, and above bit 16 how many voted.
 EXPORT u32 ptx_barrier(Thread*, Site, u32 number, u32 threads, u32 line, bool waits, bool vote);
+// A further barrier, which belongs to the four warps of the thread's warpgroup.
+EXPORT void ptx_warpgroup_barrier(Thread*, Site);
 EXPORT void ptx_cluster_arrive(Thread*, Site, bool releases);
 EXPORT void ptx_cluster_wait(Thread*, Site);
 

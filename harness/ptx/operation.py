@@ -175,6 +175,23 @@ def instruction(*names: str, types: Collection[str] | None = None) -> Callable[[
     return register
 
 
+Watch = Callable[[Names], Translate]
+_WATCHERS: dict[str, Watch] = {}
+
+
+def watcher(name: str) -> Callable[[Watch], Watch]:
+    """For an instruction whose effect lasts, so that the others of its function must be checked against it.
+
+    The decorated function is called once for each such function. Its result gives what to put before each instruction.
+    """
+    return lambda watch: _WATCHERS.setdefault(name, watch)
+
+
+def watchers_for(names: Names) -> list[Translate]:
+    opcodes = {instruction.opcode for instruction in names.instructions}
+    return [watch(names) for name, watch in _WATCHERS.items() if any(opcode.startswith(name) for opcode in opcodes)]
+
+
 @cache
 def rule_for(opcode: str) -> Rule | None:
     """The longest name wins, so `cp.async.bulk` is not taken for `cp.async`."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.ptx import instructions
 from harness.ptx.layout import Entry, Frame, Layout, Site
 from harness.ptx.names import Names
-from harness.ptx.operation import Operation, rule_for
+from harness.ptx.operation import Operation, rule_for, watchers_for
 from harness.ptx.parser import parse
 from harness.ptx.symbols import FileNames, Symbols, size_of
 from harness.ptx.syntax import Function, Instruction, Label, Position, Scope, UnsupportedError
@@ -55,6 +55,7 @@ class _Translator:
         assert function.body is not None
         self.names, self.unsupported = Names(function, symbols), list[str]()
         self._position: Position | None = None
+        self._watchers = watchers_for(self.names)
         body = list(self._scope(function.body))
         linkage = "EXPORT" if function.is_kernel else "static"
         self.head = f"{linkage} void function{symbols.functions[function.name]}(Thread* thread, char** parameters)"
@@ -84,7 +85,7 @@ class _Translator:
         try:
             if rule is None:
                 raise operation.unsupported()
-            code = rule.translate(operation)
+            code = "".join(before(operation) for before in self._watchers) + rule.translate(operation)
             if operation.modifiers:
                 raise operation.unsupported()
             symbols.headers.add(rule.family)

@@ -97,6 +97,12 @@ u32 ptx_barrier(Thread* thread, Site site, u32 number, u32 threads, u32 line, bo
     return own.votes;
 }
 
+void ptx_warpgroup_barrier(Thread* thread, Site site) {
+    Arrival own = {BARRIERS + thread->rank / WARPGROUP, WARPGROUP, 0, 0, true, false};
+    fiber(thread).operands = &own;
+    wait_as(fiber(thread), AT_BARRIER, site);
+}
+
 static void leave_cluster_barrier(Cluster& cluster, u32 threads) {
     if ((cluster.awaited -= threads)) return;
     cluster.completed = cluster.arriving, cluster.arriving = {};

@@ -9,7 +9,7 @@
 #include "clocks.h"
 #include "launch.h"
 
-constexpr u32 MOST_THREADS = 1024, BARRIERS = 16;
+constexpr u32 MOST_THREADS = 1024, WARPGROUP = 128, BARRIERS = 16;
 
 struct Cell;
 struct Page {
@@ -85,7 +85,7 @@ struct RunningBlock : Block {
     std::vector<Fiber*> threads;
     std::vector<Warp> warps;
     std::vector<Region> shared;
-    Barrier barriers[BARRIERS];
+    Barrier barriers[BARRIERS + MOST_THREADS / WARPGROUP];  // the last are the warpgroups'
 };
 
 // Blocks that run at the same time. Without clusters it is one block.
