@@ -68,3 +68,7 @@ def one_large_term_first(rng, rows, n):
 
 def affine_and_sign(x, offset):
     return {"y": 2 * x + offset, "positive": x > 0}
+
+
+def times_transposed(a, b):
+    return a @ b.T
