@@ -35,3 +35,5 @@ Reads = frozenset[Read]
 
 ANYTHING = Read(Use.ANYTHING)
 LINKS = Read(Use.LINKS)
+
+UNSEEN_READS = "harness.unseen_reads"  # an audit event: a compiler in this process is about to look for headers

@@ -1,5 +1,6 @@
 """Running a `call` variant's function on arrays that are already in a device's memory."""
 
+import contextlib
 import importlib.util
 import sys
 from collections.abc import Callable, Mapping
@@ -7,10 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness import dtypes
+from harness.check.cpu_call import on_cpu
 from harness.check.inputs import as_passed
 from harness.check.usercode import UserCode, blame
 from harness.check.workspace import Staged
-from harness.device.protocol import Device
+from harness.compiler.nvrtc import INSTALL
+from harness.device.protocol import Device, Order, Span
 from harness.results import CellError, Reason
 from harness.suite.model import Function, Variant
 from harness.suite.values import Array, Scalar, resolve, row_major, same_layout
@@ -25,9 +28,11 @@ class CallArguments:
     outputs: tuple[Array, ...]
     scalars: Mapping[str, Any]
     addresses: Mapping[str, int]  # of the buffers
+    written: frozenset[str]  # likewise
+    order: Order
 
     @staticmethod
-    def of(staged: Staged) -> "CallArguments":
+    def of(staged: Staged, order: Order) -> "CallArguments":
         scope, plan = staged.instance.scope, staged.instance.plan
         variant, scalars = scope.cell.variant, {}
         assert variant.call is not None
@@ -38,12 +43,21 @@ class CallArguments:
                 scalars[name] = as_passed(scalar)
             elif name in scope or name in variant.call.required:
                 scalars[name] = scope.lookup(name, variant.call.place)
-        return CallArguments(scope.cell.case_key, plan.arrays, tuple(plan.outputs), scalars, staged.addresses)
+        written = frozenset(buffer.name for buffer in plan.buffers if staged.is_written(buffer))
+        outputs = tuple(plan.outputs)
+        return CallArguments(scope.cell.case_key, plan.arrays, outputs, scalars, staged.addresses, written, order)
+
+    @property
+    def spans(self) -> list[Span]:
+        return [
+            Span(name, address, self.arrays[name].nbytes, self.arrays[name].dtype.size, name in self.written)
+            for name, address in self.addresses.items()
+        ]
 
 
-def require_supported(device: Device, function: Function) -> None:
-    if not device.runs_cubins and (needs := function.imports & {"triton", "cupy"}):
-        raise CellError(Reason.UNSUPPORTED, f"The CPU device cannot execute {function}, which uses {min(needs)}.")
+def require_installed(function: Function) -> None:
+    if "cupy" in function.imports and importlib.util.find_spec("cupy") is None:
+        raise CellError(Reason.UNSUPPORTED, f"{function} needs CuPy. {INSTALL}")
     if "triton" in function.imports and importlib.util.find_spec("triton") is None:
         raise CellError(Reason.UNSUPPORTED, f"{function} needs Triton. Install it: pip install triton")
 
@@ -58,7 +72,9 @@ class Call:
             raise CellError(Reason.UNSUPPORTED, f"{variant.call} needs a build of torch with CUDA. Install one.")
         self._device, self._code, self._function = device, code, variant.call
         self._torch = sys.modules["torch"]
-        self._target = code.load(variant.call, variant.timeout, Reason.CRASH, fresh=fresh)
+        self._on_cpu = on_cpu(device, code.watchdog, variant)
+        with self._on_cpu.loading() if self._on_cpu else contextlib.nullcontext():
+            self._target = code.load(variant.call, variant.timeout, Reason.CRASH, fresh=fresh)
         self._tf32 = variant.precision is not None and variant.precision.digits <= dtypes.TF32.digits
 
     def prepare(self, given: CallArguments, *, timed: bool) -> Callable[[], None]:
@@ -82,7 +98,8 @@ class Call:
             finally:
                 backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = False
             if returned is not None and not timed:
-                self._device.finish()
+                if not self._on_cpu:  # which has nothing to wait for, and would forget what it has observed
+                    self._device.finish()
                 self._keep(returned, given.outputs, tensors)
 
         def joined() -> None:
@@ -91,7 +108,8 @@ class Call:
             run()
             self._device.join_streams()
 
-        return joined if timed else run
+        chosen = joined if timed else run
+        return self._on_cpu.watched(chosen, self._target, given.spans, given.order) if self._on_cpu else chosen
 
     def _tensor(self, given: CallArguments, array: Array) -> Any:
         size = array.dtype.size

@@ -46,6 +46,8 @@ class Checker:
         if self._is_doubtful(trials[0], 0) or self._is_doubtful(trials[1], 1):
             for draw in range(2, _MOST_DRAWS):
                 self._require(replace(FIRST, draw=draw))
+        if no_launch := trials[0].observations.no_launch:
+            raise CellError(Reason.UNSUPPORTED, no_launch)
         tallies = [tally for trial in trials for tally in trial.tallies]
         relative = max((tally.error / tally.magnitude for tally in tallies if tally.magnitude), default=0.0)
         return Checked(
@@ -56,6 +58,7 @@ class Checker:
             audits=audit(self._runner.device, self.problem(0)),
             early_exit=trials[0].observations.early_exit,
             supplied=self.problem(0).instance.inputs.scalars,
+            untried=trials[0].observations.untried,
         )
 
     def check_after_timing(self) -> None:

@@ -25,3 +25,4 @@ class Checked:
     audits: tuple[Audit, ...]
     early_exit: str | None
     supplied: dict[str, Value]
+    untried: str | None = None

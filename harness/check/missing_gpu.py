@@ -8,12 +8,12 @@ import re
 import traceback
 
 _GPU_PACKAGES = re.compile(
-    r"(?:cupy|cupyx|cupy_backends|triton|cuda|pycuda|pynvml|cudf|cutlass|tensorrt|torch\.cuda|numba\.cuda)(?:\.|$)"
+    r"(?:cupy|cupyx|cupy_backends|cuda|pycuda|pynvml|cudf|cutlass|tensorrt|torch\.cuda|numba\.cuda)(?:\.|$)"
 )
 # "Torch not compiled with CUDA", "cudaErrorNoDevice", "libcuda.so.1", "assert x.is_cuda", but not "/home/cuda/x.npy".
 _GPU_WORDS = re.compile(
     r"(?<![\w/-])(?:cuda|(?:gpus?|nvidia|accelerator)\b)"
-    r"|\bis_cuda\b|\blib(?:cu|nv|nccl)[\w-]*\.so|from the 'CPU' backend",
+    r"|\bis_cuda\b|\blib(?:cu|nv|nccl)[\w-]*\.so|from the 'CPU' backend|\b0 active drivers",
     re.I,
 )
 # Their text quotes a name of the user's, which may hold any word.
@@ -22,10 +22,15 @@ _SLIPS = (NameError, AttributeError, LookupError, SyntaxError, ModuleNotFoundErr
 
 def needs_gpu(error: BaseException) -> bool:
     """An exception that was raised while handling such a one counts too."""
+    return any(map(_concerns_gpu, causes(error)))
+
+
+def causes(error: BaseException) -> list[BaseException]:
+    """From the error itself to the first that was raised."""
     chain = [error]
     while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
         chain.append(earlier)
-    return any(map(_concerns_gpu, chain))
+    return chain
 
 
 def _concerns_gpu(error: BaseException) -> bool:
@@ -34,6 +39,8 @@ def _concerns_gpu(error: BaseException) -> bool:
     modules = [name for name in stack if name.partition(".")[0] == stack[-1].partition(".")[0]]
     modules.append(type(error).__module__)
     if isinstance(error, ImportError) and error.name:
+        if error.name.partition(".")[0] == "triton":  # which, once it is imported, runs a call with no GPU
+            return True
         modules.append(error.name)
     if any(map(_GPU_PACKAGES.match, modules)):
         return True

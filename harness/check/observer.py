@@ -12,13 +12,14 @@ import os
 import re
 import sys
 import sysconfig
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import harness
-from harness.reads import ANYTHING, Read, Reads, Use
+from harness.reads import ANYTHING, UNSEEN_READS, Read, Reads, Use
 
 _STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.fork", "os.forkpty")
 _EVENTS = frozenset({"open", "import", "os.listdir", "os.scandir", "ctypes.dlopen", "sqlite3.connect", *_STARTS})
@@ -35,6 +36,7 @@ _CUPY_COMPILER = "cupy.cuda.compiler"  # its cache does not say which headers a 
 
 _STANDARD = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "platstdlib"))
 _HARNESS = f"{Path(harness.__file__).parent}/"
+_LAUNCHERS = f"{_HARNESS}device/cpu/launchers/"  # they stand in for libraries, and read for whoever calls them
 _INSTALLED = re.compile(r".*?/(?:site|dist)-packages(?:/[^/]+|$)")
 _MAPPED_CODE = re.compile(r"^\S+ ..x. \S+ \S+ \S+ +(/.*)$", re.MULTILINE)
 
@@ -48,6 +50,7 @@ class Observer:
         self._searched: set[str] = set()  # libraries that were asked for by their bare names
         self._installed: dict[str, str] = {}  # for each entry of site-packages, the first file that was read
         self._may_have_loaded = True
+        self._paused: set[int] = set()  # threads
         sys.addaudithook(self._on_event)
         for name in _PROBES:
             self._replace_probe(name)
@@ -57,6 +60,15 @@ class Observer:
             self._note_loaded()
             self._may_have_loaded = False
         return frozenset(self._reads).union(Read(Use.INSTALLED, file) for file in list(self._installed.values()))
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """For the harness's own work in the middle of a call."""
+        self._paused.add(thread := threading.get_ident())
+        try:
+            yield
+        finally:
+            self._paused.discard(thread)
 
     def _note_loaded(self) -> None:
         """Modules that were imported before the observer began, and the libraries that other libraries brought in."""
@@ -71,7 +83,9 @@ class Observer:
             self._note(Use.LIBRARY if Path(file).name.startswith(tuple(self._searched)) else Use.INDIRECT, file)
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _EVENTS:
+        if event == UNSEEN_READS:
+            self._reads.add(ANYTHING)
+        if event not in _EVENTS or threading.get_ident() in self._paused:
             return
         frame = sys._getframe().f_back
         if event in _STARTS:
@@ -130,7 +144,7 @@ class Observer:
 
         @functools.wraps(original)
         def probe(path: Any, *arguments: Any, **options: Any) -> Any:
-            if options.get("dir_fd") is None:
+            if options.get("dir_fd") is None and threading.get_ident() not in self._paused:
                 frame = sys._getframe().f_back
                 callers = {each.f_code.co_name for each, _ in zip(_frames(frame), range(_PROBE_DEPTH), strict=False)}
                 gives_size = name.endswith("stat") and not callers & _ASKING_EXISTENCE
@@ -176,7 +190,9 @@ class _Stack:
 
 @functools.cache
 def _is_library_code(file: str) -> bool:
-    return not file.startswith(_HARNESS) and bool(file.startswith(("<frozen ", *_STANDARD)) or _INSTALLED.match(file))
+    if file.startswith(_HARNESS):
+        return file.startswith(_LAUNCHERS)
+    return bool(file.startswith(("<frozen ", *_STANDARD)) or _INSTALLED.match(file))
 
 
 def _frames(frame: FrameType | None) -> Iterator[FrameType]:

@@ -12,7 +12,7 @@ from harness.check.workspace import Staged
 from harness.compiler.binary import Binary
 from harness.compiler.members import Record, Slot, bind_parameters, bind_variables
 from harness.device.elements import narrowed
-from harness.device.protocol import Device, Order
+from harness.device.protocol import Device, Observations, Order
 from harness.results import CellError, Reason
 from harness.suite.model import Zero
 from harness.suite.plan import PlannedLaunch
@@ -22,7 +22,8 @@ from harness.suite.values import Array, Scalar
 class Subject(Protocol):
     alignment: int | None  # that its accesses need; None if that is not known, and so no array may end at a guard
 
-    def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]: ...
+    def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], Observations | None]:
+        """What runs in another process returns what the device has observed there."""
 
     def address(self, staged: Staged, array: Array) -> int:
         """Where the array is while the code runs: where it was staged, unless a device variable holds it."""
@@ -117,7 +118,7 @@ class LocalCall:
         self._call = call
 
     def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]:
-        return self._call.prepare(CallArguments.of(staged), timed=timed)
+        return self._call.prepare(CallArguments.of(staged, order), timed=timed)
 
     def address(self, staged: Staged, array: Array) -> int:
         return staged.address(array)

@@ -39,10 +39,10 @@ class TrialRunner:
         run = subject.prepare(staged, order)
         self.device.finish()
         self.watchdog.kernel(staged.instance.scope.cell.variant.timeout)
-        run()
+        elsewhere = run()
         observations = self.device.finish()
         self.watchdog.harness()
-        return observations
+        return elsewhere or observations
 
     def trial(self, subject: Subject, problem: Problem, layout: Layout, conditions: Conditions) -> Trial:
         device = self.device

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
+from harness.check.kernel_errors import kernel_error
 from harness.check.missing_gpu import needs_gpu
 from harness.check.observer import observer
 from harness.errors import shown
@@ -38,7 +39,7 @@ class Watchdog(Protocol):
 
 class UserCode:
     def __init__(self, watchdog: Watchdog) -> None:
-        self._watchdog = watchdog
+        self.watchdog = watchdog
         self.built_paths = 0  # so many entries lead sys.path, and stay ahead of a function's own folder
         self._modules: dict[Path, ModuleType] = {}
         self._case: object = None
@@ -53,14 +54,14 @@ class UserCode:
     def call(self, function: Function, timeout: float, arguments: Mapping[str, Any]) -> Any:
         """Call a reference or an inputs function."""
         target = self.load(function, timeout, Reason.REFERENCE_ERROR)
-        self._watchdog.python(function, max(timeout, LEAST_SECONDS))
+        self.watchdog.python(function, max(timeout, LEAST_SECONDS))
         try:
             with _torch_modes_kept():
                 return target(**arguments)
         except (Exception, SystemExit) as error:
             raise blame(function, error, Reason.REFERENCE_ERROR) from None
         finally:
-            self._watchdog.harness()
+            self.watchdog.harness()
 
     def reads(self) -> Reads:
         """All that the user's Python has read so far in this process."""
@@ -72,7 +73,7 @@ class UserCode:
                 importlib.import_module("torch")  # which takes seconds that are not the user's
             observer()
             if fresh or function.path not in self._modules:
-                self._watchdog.python(function, max(timeout, LEAST_SECONDS))
+                self.watchdog.python(function, max(timeout, LEAST_SECONDS))
                 self._modules[function.path] = self._execute(function.path)
             self._put_first(function.path.parent)
             target: Callable[..., Any] = getattr(self._modules[function.path], function.name)
@@ -81,7 +82,7 @@ class UserCode:
             blamed.while_loading = True
             raise blamed from None
         finally:
-            self._watchdog.harness()
+            self.watchdog.harness()
         return target
 
     def _execute(self, path: Path) -> ModuleType:
@@ -143,6 +144,8 @@ def blame(function: Function, error: BaseException, reason: Reason) -> CellError
         reason = Reason.OUT_OF_MEMORY
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(function.path)]
     where = f"{shown(function.path)}:{frames[-1].lineno}" if frames else str(function.place)
+    if reason is Reason.CRASH and (refused := kernel_error(error, where, function.path)):
+        return refused
     detail = "\n".join(str(error).strip().splitlines()[:4])[:600]
     message = f"{where}: {function.name} raised {type(error).__name__}"
     kind = NeedsGpuError if needs_gpu(error) else CellError

@@ -19,18 +19,33 @@ _WHOLE = "compile the file whole with compiler: nvcc"
 def failure(log: str, unit: Unit, sources: Sources, cc: int, code: DeviceCode | None = None) -> CellError:
     """The error for a failed compilation. `code` is what was compiled, if that was not the whole source."""
     sources.require_named(log)
-    paragraphs = re.split(r"\n(?=\S)", sources.located(log.replace("\0", "")))
-    errors = [text.rstrip() for text in paragraphs if re.search(r"\b(error|fatal)\b ?(#\S+)? *:", text.split("\n")[0])]
+    log = sources.located(log.replace("\0", ""))
+    errors = errors_in(log)
     own = [text for text in errors if not text.startswith(("__nv_name_map", "harness_signature", MEMBERS_FILE))]
     if errors and not own:
         return _not_found(errors, unit, sources)
-    message = "\n".join("\n".join(own or paragraphs).strip().splitlines()[:_MAX_LOG_LINES])
-    if own and all(_BEYOND_TARGET.search(text) or "aborted due to errors" in text for text in own):
-        return CellError(
-            Reason.UNSUPPORTED, f"sm_{cc} cannot run it: {message}\nExclude it there with where: on gpu.cc."
-        )
+    if beyond := beyond_target(own, cc):
+        return beyond
+    message = _shortened(own or [log])
     remedy = _remedy(own[0].split("\n")[0], sources, code) if own and code else None
     return CellError(Reason.COMPILE_ERROR, f"{message}\n{remedy}" if remedy else message)
+
+
+def errors_in(log: str) -> list[str]:
+    paragraphs = re.split(r"\n(?=\S)", log)
+    return [text.rstrip() for text in paragraphs if re.search(r"\b(error|fatal)\b ?(#\S+)? *:", text.split("\n")[0])]
+
+
+def beyond_target(errors: list[str], cc: int) -> CellError | None:
+    """The skip, if the errors say only that this architecture lacks something."""
+    if not errors or not all(_BEYOND_TARGET.search(text) or "aborted due to errors" in text for text in errors):
+        return None
+    message = f"sm_{cc} cannot run it: {_shortened(errors)}\nExclude it there with where: on gpu.cc."
+    return CellError(Reason.UNSUPPORTED, message)
+
+
+def _shortened(errors: list[str]) -> str:
+    return "\n".join("\n".join(errors).strip().splitlines()[:_MAX_LOG_LINES])
 
 
 def _remedy(error: str, sources: Sources, code: DeviceCode) -> str | None:

@@ -100,20 +100,22 @@ class CpuCompiler:
         binary = self._host.translate(compiled.image.decode(), symbols, users_name)
         assert binary.layout is not None
         barriers = (site for site in binary.layout.sites if site.instruction.startswith("bar"))
-        with_barriers = {frame.file: files[frame.file] for site in barriers for frame in site.frames}
-        return replace(binary, kernels=compiled.kernels, texts=_with_returns_spelt_out(with_barriers, sources))
+        with_barriers = {frame.file for site in barriers for frame in site.frames}
+        texts = {name: read_text(files[name]) for name in with_barriers}
+        texts = with_returns_spelt_out(texts, (sources.text, *sources.headers.values()))
+        return replace(binary, kernels=compiled.kernels, texts=texts)
 
 
-def _with_returns_spelt_out(files: dict[str, Path], sources: Sources) -> dict[str, str]:
-    """The files' code, with `return` in place of each macro that may return."""
-    if not files:
+def with_returns_spelt_out(texts: dict[str, str], everything: Collection[str]) -> dict[str, str]:
+    """Their code, with `return` in place of each macro of `everything` that may return."""
+    if not texts:
         return {}
-    macros = macro_bodies(map(without_comments, (sources.text, *sources.headers.values())))
+    macros = macro_bodies(map(without_comments, everything))
     returning = {"return"}
     while further := {name for name, body in macros.items() if returning & set(re.findall(r"\w+", body))} - returning:
         returning |= further
     pattern = re.compile(rf"\b(?:{'|'.join(returning)})\b")
-    return {name: pattern.sub("return", without_comments(read_text(file))) for name, file in files.items()}
+    return {name: pattern.sub("return", without_comments(text)) for name, text in texts.items()}
 
 
 def _find_compiler() -> list[str]:

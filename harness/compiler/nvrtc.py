@@ -126,7 +126,7 @@ class Nvrtc:
         architecture, *flags = _flags(unit, cc)
         options = [architecture, "--ptxas-options=-v"]
         if as_ptx:
-            options = [architecture.replace("sm_", "compute_"), *_with_lines(flags)]
+            options = [architecture.replace("sm_", "compute_"), *with_lines(flags)]
         if self.release >= (12, 9):
             # NVRTC's own cache would leave the resource log empty, and would initialise CUDA.
             options.append("--no-cache")
@@ -147,7 +147,7 @@ def _includes_thrust(sources: Sources) -> bool:
     return any(name.startswith("thrust/") for name in sources.foreign)
 
 
-def _with_lines(flags: list[str]) -> list[str]:
+def with_lines(flags: list[str]) -> list[str]:
     """NVRTC refuses an option that it is given twice."""
     return [] if {"-lineinfo", "--generate-line-info", "-G", "--device-debug"} & set(flags) else ["-lineinfo"]
 

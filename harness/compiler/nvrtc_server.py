@@ -51,7 +51,7 @@ def _text(getter: str, program: object) -> str:
     return _output(getter, program).removesuffix(b"\0").decode(errors="replace")
 
 
-def _compile(request: Request) -> Reply:
+def compile_request(request: Request) -> Reply:
     headers = [header.encode() for header in request.headers.values()]
     names = [name.encode() for name in request.headers]
     options = [os.fsencode(option) for option in request.options]
@@ -74,13 +74,17 @@ def _compile(request: Request) -> Reply:
         call("nvrtcDestroyProgram", program)
 
 
+def load(library: Path) -> None:
+    """The bindings use an NVRTC that is already loaded. That of CUDA 13.0 does not find its built-ins by itself."""
+    for path in (*library.parent.glob("libnvrtc-builtins.so.*"), library):
+        ctypes.CDLL(str(path))
+
+
 def serve(descriptor: int, library: str) -> None:
     """Answer the requests that come over a socket. `library` is the file of the parent's NVRTC."""
-    # The bindings use an NVRTC that is already loaded. That of CUDA 13.0 does not find its built-ins by itself.
-    for path in (*Path(library).parent.glob("libnvrtc-builtins.so.*"), Path(library)):
-        ctypes.CDLL(str(path))
+    load(Path(library))
     call("nvrtcVersion")  # so that the bindings are imported before the first request comes
     with open(descriptor, "rb") as requests, open(descriptor, "wb", closefd=False) as replies:
         while requests.peek(1):
-            pickle.dump(_compile(pickle.load(requests)), replies)
+            pickle.dump(compile_request(pickle.load(requests)), replies)
             replies.flush()

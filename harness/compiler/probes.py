@@ -62,7 +62,7 @@ class Probes:
         variables = {name: symbols[f"&{name}"] for name in self.variables}
         return {
             name: replace(
-                _describe(symbols[name], signature.decode(symbols[probe]), code, log),
+                describe(symbols[name], signature.decode(symbols[probe]), code, log),
                 members=members,
                 variables=variables,
             )
@@ -70,7 +70,7 @@ class Probes:
         }
 
 
-def _describe(symbol: str, parameters: tuple[Parameter, ...], ptx: str, log: str) -> Kernel:
+def describe(symbol: str, parameters: tuple[Parameter, ...], ptx: str, log: str) -> Kernel:
     """Read a kernel's resources from the assembler's log, and its launch bounds and alignment from the PTX."""
     sections = re.split(r"(?=Compiling entry function )", log)
     report = next((part for part in sections if part.startswith(f"Compiling entry function '{symbol}'")), "")

@@ -102,6 +102,9 @@ class Observations:
     hazard: str | None = None
     unset_shared: str | None = None
     early_exit: str | None = None
+    # These are of a call that uses Triton or CuPy.
+    no_launch: str | None = None
+    untried: str | None = None  # configurations of Triton's autotuner
 
 
 class Program(Protocol):

@@ -21,7 +21,7 @@ class TimerOptions:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    launch: Callable[[], None]
+    launch: Callable[[], object]
     restores: tuple[tuple[int, int, int], ...]  # target, source and size of each in-place argument
     launches: int | None  # not known for a call
     overhead: float = 0.0  # about how many seconds the restoring takes

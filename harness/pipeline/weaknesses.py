@@ -16,6 +16,8 @@ def weaknesses(checked: Mapping[Cell, Checked], *, all_cases: bool) -> Iterator[
             continue
         if found.early_exit:
             yield f"{cell.suite}: {found.early_exit} CUDA allows that from sm_70 on; before, it is undefined."
+        if found.untried:
+            yield f"{cell.suite}/{cell.variant.name}: {found.untried}"
         for audit in found.audits:
             audits[cell.suite, cell.variant.name, audit.output].append((cell, audit))
     for (suite, variant, output), each in audits.items():

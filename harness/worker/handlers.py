@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from harness.check.call import Call, require_supported
+from harness.check.call import Call, require_installed
 from harness.check.case import CaseData, Instance
 from harness.check.checker import Checker
 from harness.check.findings import Checked
@@ -73,7 +73,7 @@ class Handlers:
         if variant.call is None:
             assert task.binary is not None
             return Launches(self.device, task.binary)
-        require_supported(self.device, variant.call)
+        require_installed(variant.call)
         if not self.device.can_share:
             return LocalCall(Call(self.device, self._code, variant, fresh=fresh))
         process = self._code.start(variant.call) if fresh else self._code.process_of(variant.call)

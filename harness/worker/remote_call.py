@@ -6,7 +6,7 @@ from functools import partial
 
 from harness.check.call import CallArguments
 from harness.check.workspace import Staged
-from harness.device.protocol import Device, DeviceLostError, Order
+from harness.device.protocol import Device, DeviceLostError, Observations, Order
 from harness.measure.timer import Batch, Job
 from harness.suite.model import Variant
 from harness.suite.values import Array
@@ -22,11 +22,11 @@ class RemoteCall:
         self.process, self._device, self._variant = process, device, variant
         process.ask(UserServer.load_call, opening, variant)
 
-    def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]:
+    def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], Observations]:
         """A timed launch is made by the process's own timer, and `add_job` prepares it."""
         if not timed:
             self.process.share(self._device, staged.blocks)
-            self.process.ask(UserServer.prepare, self._variant, CallArguments.of(staged))
+            self.process.ask(UserServer.prepare, self._variant, CallArguments.of(staged, order))
         return partial(self.process.ask, UserServer.launch)
 
     def address(self, staged: Staged, array: Array) -> int:
@@ -36,7 +36,7 @@ class RemoteCall:
         """The staged buffers must be as every sample is to find them."""
         self.process.share(self._device, staged.blocks)
         in_place = [(target, size) for target, _, size in job.restores]
-        self.process.ask(UserServer.add_job, number, self._variant, CallArguments.of(staged), in_place)
+        self.process.ask(UserServer.add_job, number, self._variant, CallArguments.of(staged, Order.FORWARD), in_place)
 
 
 class RemoteTimer:

@@ -18,7 +18,7 @@ from typing import Any
 from harness.check.call import Call, CallArguments
 from harness.check.usercode import UserCode
 from harness.device.factory import NoDevice
-from harness.device.protocol import Block, Device, DeviceLostError
+from harness.device.protocol import Block, Device, DeviceLostError, Observations
 from harness.measure.timer import Batch, Job, Timer
 from harness.reads import Reads
 from harness.results import Reason
@@ -103,13 +103,13 @@ class UserServer:
     def prepare(self, variant: Variant, given: CallArguments) -> None:
         self._launch = self._prepared(variant, given, timed=False)
 
-    def launch(self) -> None:
+    def launch(self) -> Observations:
         """What was last prepared."""
         assert self.device is not None
         launch, self._launch = self._launch, None
         assert launch is not None
         launch()
-        self.device.finish()
+        return self.device.finish()
 
     def add_job(self, number: int, variant: Variant, given: CallArguments, in_place: Sequence[tuple[int, int]]) -> None:
         """`in_place` has the address and size of each buffer whose present content every sample starts from."""

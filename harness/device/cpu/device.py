@@ -47,16 +47,16 @@ class CpuDevice:
     def __init__(self, gpu: Gpu, runtime: Binary, folder: Path) -> None:
         self.info = DeviceInfo("cpu", "CPU")
         self.memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4  # the checks take the rest
-        self._runtime = Runtime(runtime, gpu, folder)
+        self.runtime = Runtime(runtime, gpu, folder)
 
     @property
     def gpu(self) -> Gpu:
         """The one that it stands in for, which may change between launches."""
-        return self._runtime.gpu
+        return self.runtime.gpu
 
     @gpu.setter
     def gpu(self, gpu: Gpu) -> None:
-        self._runtime.gpu = gpu
+        self.runtime.gpu = gpu
 
     def allocate(self, size: int) -> Block:
         return self._holding(np.empty(max(size, 1), np.uint8), size)
@@ -135,13 +135,13 @@ class CpuDevice:
         return torch.from_numpy(_bytes(address, size)) if size else torch.empty(0, dtype=torch.uint8)
 
     def load(self, binary: Binary) -> Program:
-        return CpuProgram(self._runtime, binary)
+        return CpuProgram(self.runtime, binary)
 
     def join_streams(self) -> None:
         """There are none."""
 
     def finish(self) -> Observations:
-        return self._runtime.take_observations()
+        return self.runtime.take_observations()
 
     def timer(self, options: TimerOptions) -> Timer | None:
         return None

@@ -21,7 +21,7 @@ from harness.suite.plan import PlannedLaunch, Triple
 
 _MOST_BLOCKS = 2**28
 # NaN for every float; then huge values of either sign, which a maximum or a minimum does not pass over as it does NaN.
-_POISON = {Order.FORWARD: 0xFF, Order.BACKWARD: 0x7B, Order.SHUFFLED: 0xFB}
+POISON = {Order.FORWARD: 0xFF, Order.BACKWARD: 0x7B, Order.SHUFFLED: 0xFB}
 _GRID_BARRIER_BYTES = 8
 
 
@@ -50,8 +50,10 @@ class Runtime:
 
 
 class CpuProgram:
-    def __init__(self, runtime: Runtime, binary: Binary) -> None:
+    def __init__(self, runtime: Runtime, binary: Binary, *, repeats_accesses: bool = False) -> None:
+        """`repeats_accesses` is that of runtime/launch.h."""
         assert binary.layout is not None
+        self._repeats_accesses = repeats_accesses
         self._runtime, self._binary, self._layout = runtime, binary, binary.layout
         self._library = _open(binary, runtime.folder, ctypes.RTLD_LOCAL)
         weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
@@ -91,7 +93,7 @@ class CpuProgram:
             total_shared=sum(span.size for span in shared),
             sm_count=self._runtime.gpu.sm_count,
             workspace=workspace if launch.cooperative else 0,
-            poison=_POISON[order] * 0x0101010101010101,
+            poison=POISON[order] * 0x0101010101010101,
             variables=(ctypes.c_uint64 * len(addresses))(*addresses),
             parameters=(ctypes.c_uint64 * len(parameters))(*parameters),
         )
@@ -101,6 +103,7 @@ class CpuProgram:
         def run() -> None:
             memory.write(len(parameters), 0, bytes(_GRID_BARRIER_BYTES))
             request = structs.Launch(function, grid, order, len(table), (structs.Span * len(table))(*table))
+            request.repeats_accesses = self._repeats_accesses
             self._runtime.library.ptx_launch(ctypes.byref(request))
             try:
                 self._runtime.observed = describer.observations(request) | self._runtime.observed

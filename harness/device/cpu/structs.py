@@ -70,6 +70,7 @@ class Launch(Structure):
         ("order", c_uint32),
         ("span_count", c_uint32),
         ("spans", POINTER(Span)),
+        ("repeats_accesses", c_uint32),
         ("fault", Report),
         ("hazard", Report),
         ("unset_shared", Report),

@@ -42,6 +42,8 @@ struct Launch {
     Order order;
     u32 span_count;
     const Span* spans;
+    // Triton has the spare threads of a block load what others load, and drops their values.
+    u32 repeats_accesses;
     // A fault ends the launch. The others are observations.
     Report fault, hazard, unset_shared, early_exits[MOST_EARLY_EXITS];
 };

@@ -1,0 +1,41 @@
+"""Making Triton and CuPy see a GPU, at the moment at which the user's Python imports one of them.
+
+A call that imports neither sees none, so that torch and `torch.compile` run their own code for the CPU.
+"""
+
+import builtins
+import importlib
+import importlib.util
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any
+
+from harness.device.cpu.launchers.launcher import LIBRARIES, Launcher, package_of
+
+_ADAPTERS = {"triton": "triton_driver", "cupy": "cupy_module"}
+
+
+class Imports:
+    """A process has one. A finder would not do, as it hears of the first import only, and that may be torch's own."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self.used: set[str] = set()  # with any that is not installed
+        self._import: Callable[..., ModuleType] = builtins.__import__
+        builtins.__import__ = self._on_import  # type: ignore[assignment]
+
+    def _on_import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        package = name.partition(".")[0]
+        if package in _ADAPTERS and not level and globals and package_of(globals) not in LIBRARIES:
+            self.use([package])
+        return self._import(name, globals, locals, fromlist, level)
+
+    def use(self, packages: Iterable[str]) -> None:
+        for package in sorted(_ADAPTERS.keys() & set(packages) - self.used):
+            adapters = [] if self.used else ["torch_cuda"]
+            self.used.add(package)
+            if importlib.util.find_spec(package):
+                adapters.append(_ADAPTERS[package])
+            with self._launcher.own_work():
+                for adapter in adapters:
+                    importlib.import_module(f"{__package__}.{adapter}").install(self._launcher)
