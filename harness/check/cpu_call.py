@@ -17,6 +17,7 @@ from harness.suite.model import Variant
 
 _TITLES = {"triton": "Triton", "cupy": "CuPy"}
 _WITHOUT_KERNELS = {"torch", "numpy", "math"}
+_PLAIN_BUILTINS = {"abs", "float", "int", "len", "list", "max", "min", "range", "round", "sum", "tuple", "zip"}
 
 
 class CpuCall:
@@ -81,15 +82,17 @@ def _is_plain_torch(target: object, name: str) -> bool:
     for each in _instructions(code):
         if each.opname == "IMPORT_NAME" or each.argval == "ops":  # torch.ops has another function for each device
             return False
-        if each.opname == "LOAD_GLOBAL" and _may_launch(target.__globals__.get(each.argval)):
+        if each.opname == "LOAD_GLOBAL" and _may_launch(each.argval, target.__globals__):
             return False
     return True
 
 
-def _may_launch(value: object) -> bool:
-    if isinstance(value, ModuleType):
+def _may_launch(name: str, module: dict[str, object]) -> bool:
+    if name not in module:
+        return name not in _PLAIN_BUILTINS
+    if isinstance(value := module[name], ModuleType):
         return value.__name__.partition(".")[0] not in _WITHOUT_KERNELS
-    return not isinstance(value, int | float | str | None)
+    return not isinstance(value, int | float | str)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -70,7 +70,7 @@ def _device(launcher: Launcher) -> StandIn:
 
 
 def install(launcher: Launcher) -> None:
-    device = _device(launcher)
+    only_device = _device(launcher)
     stream = StandIn(launcher, "cupy.cuda.Stream", ptr=0, use=do_nothing, synchronize=do_nothing)
 
     class Stream:
@@ -85,7 +85,7 @@ def install(launcher: Launcher) -> None:
         def from_external(other: object) -> StandIn:
             return stream
 
-    Array.launcher, Array.device, Array.original = launcher, device, cupy.ndarray
+    Array.launcher, Array.device, Array.original = launcher, only_device, cupy.ndarray
     for name, own in list(vars(cupy).items()):
         function = vars(np).get(name)
         if callable(function) and function is not own and not inspect.isclass(function) and not name.startswith("_"):
@@ -100,7 +100,7 @@ def install(launcher: Launcher) -> None:
         is_available=lambda: True,
     )
     vars(cupy.cuda).update(
-        Device=lambda device=None: device,
+        Device=lambda device=None: only_device,
         Stream=Stream,
         ExternalStream=lambda ptr, device_id=-1: stream,
         MemoryPointer=MemoryPointer,

@@ -166,10 +166,18 @@ def _no_range(*_: object) -> Iterator[None]:
     yield
 
 
+def _within_mode(launcher: Launcher, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    with _OnGpu(launcher):
+        return function(*arguments, **options)
+
+
 def install(launcher: Launcher) -> None:
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # Inductor would build for a GPU. Uncompiled, the same kernels are launched
     for name, replacement in _functions(launcher).items():
         setattr(torch.cuda, name, _for_others(getattr(torch.cuda, name), replacement))
     vars(torch.cuda).update(device=_OnlyDevice, device_of=_OnlyDevice)
     vars(torch.cuda.nvtx).update(range=_no_range, range_push=do_nothing, range_pop=do_nothing)
+    # torch leaves a mode while that runs one of its functions, and a backward pass comes back to the user's Python.
+    autograd = vars(torch.autograd)
+    autograd["_engine_run_backward"] = functools.partial(_within_mode, launcher, autograd["_engine_run_backward"])
     _OnGpu(launcher).__enter__()  # type: ignore[no-untyped-call]
