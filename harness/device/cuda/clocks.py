@@ -18,7 +18,7 @@ class Clock(Protocol):
 
     def stop(self) -> None: ...
 
-    def measure(self, launch: Callable[[], None]) -> None:
+    def measure(self, launch: Callable[[], object]) -> None:
         """Queue one sample. A harness_flush has just been queued."""
 
     def read(self) -> list[Reading]:
@@ -34,7 +34,7 @@ class CuptiClock:
         self._cupti = Cupti(Nvrtc().release)
         self.start, self.stop = self._cupti.start, self._cupti.stop
 
-    def measure(self, launch: Callable[[], None]) -> None:
+    def measure(self, launch: Callable[[], object]) -> None:
         launch()
 
     def read(self) -> list[Reading]:
@@ -71,7 +71,7 @@ class EventClock:
 
     stop = start
 
-    def measure(self, launch: Callable[[], None]) -> None:
+    def measure(self, launch: Callable[[], object]) -> None:
         if self._used == len(self._events):
             self._events.append((runtime.eventCreate(), runtime.eventCreate()))
         before, after = self._events[self._used]

@@ -6,7 +6,7 @@ from typing import Any
 
 import cupy
 import numpy as np
-import torch
+from torch.utils.dlpack import from_dlpack
 
 from harness.device.cpu.launchers.cupy_arrays import Array, MemoryPointer, by_numpy
 from harness.device.cpu.launchers.cupy_kernels import RawKernel, RawModule
@@ -31,7 +31,7 @@ class _Function:
 
 
 def _from_dlpack(array: Any, **_: object) -> Array:
-    return array if isinstance(array, Array) else Array.of_tensor(torch.from_dlpack(array))
+    return array if isinstance(array, Array) else Array.of_tensor(from_dlpack(array))
 
 
 def _to_host(array: Any, stream: object = None, order: Any = "C", out: Any = None, **_: object) -> Any:

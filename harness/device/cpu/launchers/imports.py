@@ -22,7 +22,7 @@ class Imports:
         self._launcher = launcher
         self.used: set[str] = set()  # with any that is not installed
         self._import: Callable[..., ModuleType] = builtins.__import__
-        builtins.__import__ = self._on_import  # type: ignore[assignment]
+        builtins.__import__ = self._on_import
 
     def _on_import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         package = name.partition(".")[0]

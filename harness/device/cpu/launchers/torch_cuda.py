@@ -12,6 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 from torch.utils._pytree import tree_leaves
+from torch.utils.dlpack import from_dlpack
 
 from harness.device.cpu.launchers.launcher import Launcher, StandIn, do_nothing, package_of
 from harness.gpus import Gpu
@@ -40,7 +41,7 @@ class _OnGpu(TorchFunctionMode):
     """Every tensor lies in the host's memory. This keeps track of which of them a GPU would hold."""
 
     def __init__(self, launcher: Launcher) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._launcher = launcher
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -59,7 +60,7 @@ class _OnGpu(TorchFunctionMode):
             if isinstance(args[1], str | int | torch.device):
                 return _moved(func(args[0], "cpu", *args[2:], **kwargs), to_gpu=_is_gpu(args[1]), source=args[0])
         if func in (torch.as_tensor, torch.asarray, torch.tensor) and args and _is_foreign_array(args[0]):
-            args = torch.from_dlpack(args[0]), *args[1:]
+            args = from_dlpack(args[0]), *args[1:]
         return self._run(func, args, kwargs)
 
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:

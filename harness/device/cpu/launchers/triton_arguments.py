@@ -10,7 +10,7 @@ import torch
 from harness.device.cpu.launchers import torch_cuda
 from harness.device.cpu.launchers.launcher import Launcher, Pointer
 
-_FLOATS = {"fp16": np.float16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+_FLOATS = {"fp16": "float16", "fp32": "float32", "f32": "float32", "fp64": "float64"}
 
 
 def packed(launcher: Launcher, signature: Mapping[str, Any], values: Sequence[Any], metadata: Any) -> list[Any]:
@@ -26,7 +26,7 @@ def packed(launcher: Launcher, signature: Mapping[str, Any], values: Sequence[An
         elif kind.startswith("tensordesc"):
             yield from _descriptor(launcher, name, value, next(layouts, None))
         elif kind in _FLOATS:
-            yield _FLOATS[kind](value).tobytes()
+            yield np.array(value, _FLOATS[kind]).tobytes()
         elif kind == "bf16":
             yield np.float32(value).tobytes()[2:]  # Triton does not round
         elif kind[0] in "iu" and kind[1:].isdigit():
