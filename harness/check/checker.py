@@ -77,6 +77,10 @@ class Checker:
 
     def _require(self, conditions: Conditions) -> Trial:
         trial = self._trial(conditions)
+        if race := trial.observations.race:
+            if trial.wrong and trial.wrong.reason is Reason.UNWRITTEN:  # a wrong index, which also makes threads meet
+                raise CellError(Reason.UNWRITTEN, f"{trial.wrong}\n{race}")
+            raise CellError(Reason.RACE, race)
         if trial.wrong:
             raise self._true_cause(conditions, trial, trial.wrong)
         return trial

@@ -97,8 +97,10 @@ class Order(IntEnum):
 
 @dataclass(frozen=True)
 class Observations:
-    """What the CPU device saw that is no fault in itself, but may explain a wrong result."""
+    """What the CPU device saw that did not end a launch."""
 
+    race: str | None = None  # which fails the cell, whatever its result
+    # These are no faults in themselves, but may explain a wrong result.
     hazard: str | None = None
     unset_shared: str | None = None
     early_exit: str | None = None

@@ -23,6 +23,7 @@ from harness.compiler.pool import Pool
 from harness.device.cpu.program import CpuProgram, Runtime
 from harness.device.protocol import Order, Span
 from harness.errors import Place
+from harness.results import CellError, Reason
 from harness.suite.plan import PlannedLaunch
 
 RECORDED = Path(__file__).parent / "recorded"
@@ -99,4 +100,6 @@ def run_on_cpu(probe, program=None, order=Order.FORWARD):
     spans = [Span("in", given.ctypes.data, given.size, 1, False), Span("out", output.ctypes.data, output.size, 1, True)]
     arguments = [span.address.to_bytes(8, "little") for span in spans]
     (program or load_on_cpu([probe])).prepare(probe.launch, arguments, spans, order)()
+    if race := _engine()[1].take_observations().race:
+        raise CellError(Reason.RACE, race)
     return output

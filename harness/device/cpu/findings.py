@@ -16,8 +16,8 @@ class Describer:
         assert binary.layout is not None
         self._sites, self._texts, self._kernel, self._spans = binary.layout.sites, binary.texts, kernel, spans
 
-    def observations(self, launch: Launch) -> dict[str, str]:
-        """The fields of `Observations`. Raises CellError if the launch has met a fault."""
+    def observations(self, launch: Launch, earlier: dict[str, str]) -> dict[str, str]:
+        """The fields of `Observations`, added to those of earlier launches. Raises CellError at a fault."""
         found = {}
         for report in launch.early_exits:
             if not report.finding:
@@ -32,12 +32,15 @@ class Describer:
             found["early_exit"] = (
                 f"{where}: a barrier is reached by part of a block only, after the other threads have returned."
             )
-        if launch.fault.finding:
-            raise self._fault(launch.fault)
+        if launch.race.finding:
+            found["race"] = self._fault(launch.race).message
         if launch.hazard.finding:
             found["hazard"] = f"{self._race(launch.hazard)}."
         if launch.unset_shared.finding:
             found["unset_shared"] = f"{self._access(launch.unset_shared)}, which no thread has written."
+        found |= earlier
+        if launch.fault.finding:
+            raise _with_cause(self._fault(launch.fault), found)
         return found
 
     def _fault(self, report: Report) -> CellError:
@@ -120,6 +123,16 @@ class Describer:
         """The innermost line of the user's."""
         frames = self._frames(party)
         return f"{Path(frames[-1].file).name}:{frames[-1].line}" if frames else self._kernel
+
+
+def _with_cause(fault: CellError, observed: dict[str, str]) -> CellError:
+    """A race that came first is the likelier cause, unless the fault is a bad address that no stray value explains."""
+    is_address = fault.reason in (Reason.OUT_OF_BOUNDS, Reason.MISALIGNED)
+    if "race" in observed and ("unset_shared" in observed or not is_address):
+        return CellError(Reason.RACE, f"{observed['race']}\nAfter that: {fault}")
+    if "unset_shared" in observed and fault.reason is not Reason.UNSUPPORTED:
+        return CellError(fault.reason, f"{fault}\nBefore that: {observed['unset_shared']}")
+    return fault
 
 
 def _who(party: Party) -> str:

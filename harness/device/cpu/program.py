@@ -106,7 +106,7 @@ class CpuProgram:
             request.repeats_accesses = self._repeats_accesses
             self._runtime.library.ptx_launch(ctypes.byref(request))
             try:
-                self._runtime.observed = describer.observations(request) | self._runtime.observed
+                self._runtime.observed = describer.observations(request, self._runtime.observed)
             except CellError:
                 self._runtime.observed = {}
                 raise

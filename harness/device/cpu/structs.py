@@ -73,6 +73,7 @@ class Launch(Structure):
         ("spans", POINTER(Span)),
         ("repeats_accesses", c_uint32),
         ("fault", Report),
+        ("race", Report),
         ("hazard", Report),
         ("unset_shared", Report),
         ("early_exits", Report * 16),

@@ -45,5 +45,5 @@ struct Launch {
     // Triton has the spare threads of a block load what others load, and drops their values.
     u32 repeats_accesses;
     // A fault ends the launch. The others are observations.
-    Report fault, hazard, unset_shared, early_exits[MOST_EARLY_EXITS];
+    Report fault, race, hazard, unset_shared, early_exits[MOST_EARLY_EXITS];
 };

@@ -45,8 +45,9 @@ __attribute__((noinline)) static void conflict(const Access& access, u64 offset,
         return;
     }
     if (weaker < VOLATILE || !is_in_scope) {
-        describe_pair(launch->fault, other.time & IN_FLIGHT ? NOT_WAITED_FOR : DATA_RACE, access, offset, other);
-        end_launch();
+        // The launch goes on: a wrong index often shows as a race first, and then as the overrun that it is.
+        if (!launch->race.finding) describe_pair(launch->race, other.time & IN_FLIGHT ? NOT_WAITED_FOR : DATA_RACE, access, offset, other);
+        return;
     }
     // Volatile accesses may be meant to meet. If the result is wrong, they are its likely cause.
     if (stronger == VOLATILE && !access.me.has_synchronised && !access.me.repeated_polls && !launch->hazard.finding)
