@@ -33,7 +33,7 @@ def test_a_variant_for_another_gpu_alone_is_executed(tmp_path):
     kernel = "#ifndef FACTOR\n#define FACTOR 2\n#endif\n" + WITH_FACTOR
     done = run(write_suite(tmp_path, ONE_CASE + old, kernel), targets="T4,H100")
     assert (done.code, done.results()) == (1, {"passed"})
-    assert "ON T4: suite/old n=100: mismatch" in done.output, done.output
+    assert "ON T4: suite/old FACTOR=3 n=100: mismatch" in done.output, done.output
 
 
 def test_other_code_that_cannot_be_executed_is_no_answer(tmp_path):
