@@ -42,11 +42,13 @@ class Probe:
     compare: Callable[[np.ndarray, np.ndarray], None] = (
         np.testing.assert_array_equal
     )  # of the CPU's and the GPU's bytes
+    functions: str = ""  # that the kernel calls
 
     @property
     def key(self):
         """A recording is void once anything that shapes the output has changed."""
-        shape = self.body, self.given, self.output_bytes, self.block, self.grid, self.cluster, self.shared
+        code = self.functions + self.body
+        shape = code, self.given, self.output_bytes, self.block, self.grid, self.cluster, self.shared
         return hashlib.sha256(repr(shape).encode()).hexdigest()[:16]
 
     @property
@@ -66,8 +68,8 @@ def probes_of(family):
 
 def module_of(probes):
     kernels = {
-        probe.key: f".visible .entry probe_{probe.key}(.param .u64 in, .param .u64 out) {{\n.reg .b64 %in, %out;\n"
-        f"ld.param.u64 %in, [in];\nld.param.u64 %out, [out];\n{probe.body}\nret;\n}}\n"
+        probe.key: f"{probe.functions}.visible .entry probe_{probe.key}(.param .u64 in, .param .u64 out) {{\n"
+        f".reg .b64 %in, %out;\nld.param.u64 %in, [in];\nld.param.u64 %out, [out];\n{probe.body}\nret;\n}}\n"
         for probe in probes
     }
     return f"{HEADER}.extern .shared .align 1024 .b8 dynamic[];\n{''.join(kernels.values())}"
