@@ -43,6 +43,7 @@ struct Thread {
     bool carry;
     const Block* block;
     const Grid* grid;
+    u32 committed_products, finished_products;  // groups of wgmma
 };
 
 // A global or a constant address is the host's. A shared one has the block's rank in its cluster above bit 24, and a
@@ -90,8 +91,35 @@ EXPORT u32 ptx_active_mask(Thread*, Site);
 // One of a block's 16 barriers. `threads` is 0 for the whole block. `line` is the same for the copies of one barrier
 // of the source, or 0 if they need not be one. It gives how many threads voted true, and above bit 16 how many voted.
 EXPORT u32 ptx_barrier(Thread*, Site, u32 number, u32 threads, u32 line, bool waits, bool vote);
+// A further barrier, which belongs to the four warps of the thread's warpgroup.
+EXPORT void ptx_warpgroup_barrier(Thread*, Site);
 EXPORT void ptx_cluster_arrive(Thread*, Site, bool releases);
 EXPORT void ptx_cluster_wait(Thread*, Site);
+
+// Asynchronous accesses, to global or shared memory. The size in `how` is only the alignment. The bytes move at once,
+// but the access stays in flight, in one of the thread's queues, and a use of them that conflicts with it is a race.
+enum Queue : u32 { COPIES, BULK_SOURCES, BULK_DESTINATIONS, MATRIX_OPERANDS, FOR_MBARRIER, QUEUES };
+EXPORT const char* ptx_begin_read(Thread*, Site, u32 how, u64 address, u32 size, Queue);
+EXPORT void ptx_begin_write(Thread*, Site, u32 how, u64 address, u32 size, Queue, const void* bytes);
+EXPORT void ptx_commit_group(Thread*, Queue);
+// The accesses of all but the newest groups land: they become ordinary accesses that the thread makes now.
+EXPORT void ptx_wait_groups(Thread*, Queue, u32 newest);
+
+// An mbarrier. `space` is SHARED or GENERIC.
+struct MbarrierAt { u32 space; u64 address; };
+enum Arriving : u32 { RELAXED = 1, DROPS = 2, MUST_NOT_COMPLETE = 4 };
+EXPORT void ptx_mbarrier_init(Thread*, Site, MbarrierAt, u32 count);
+EXPORT void ptx_mbarrier_invalidate(Thread*, Site, MbarrierAt);
+// It gives the parity of the phase in bit 63, and in the low word how many arrivals were pending before.
+EXPORT u64 ptx_mbarrier_arrive(Thread*, Site, MbarrierAt, u32 count, u32 arriving);
+// The thread arrives once the COPIES that it has begun so far have landed.
+EXPORT void ptx_mbarrier_arrive_after_copies(Thread*, Site, MbarrierAt, bool adds_arrival);
+// A negative number completes bytes.
+EXPORT void ptx_mbarrier_expect(Thread*, Site, MbarrierAt, s64 bytes);
+// What is in the queue FOR_MBARRIER becomes one transfer, which completes these bytes when it lands.
+EXPORT void ptx_mbarrier_transfer(Thread*, Site, MbarrierAt, u32 bytes);
+// Whether the last phase of this parity is complete. If not, other threads run first.
+EXPORT bool ptx_mbarrier_test(Thread*, Site, MbarrierAt, u32 parity);
 
 // The thread waits for another. If none ever writes anything, the launch ends as a hang at this site.
 EXPORT void ptx_yield(Thread*, Site);

@@ -19,6 +19,7 @@ class Finding(IntEnum):
     LOST_UPDATE = 7
     HANG = 8
     ASSERTION = 9
+    NOT_WAITED_FOR = 10
 
 
 class Kind(IntEnum):
@@ -70,6 +71,7 @@ class Launch(Structure):
         ("order", c_uint32),
         ("span_count", c_uint32),
         ("spans", POINTER(Span)),
+        ("repeats_accesses", c_uint32),
         ("fault", Report),
         ("hazard", Report),
         ("unset_shared", Report),

@@ -4,7 +4,7 @@
 #include "machine.h"
 
 // The first three are those of `Fault`.
-enum Finding : u32 { OUT_OF_BOUNDS = RACE + 1, MISALIGNED, DATA_RACE, LOST_UPDATE, HANG, ASSERTION, UNSET_SHARED, EARLY_EXIT };
+enum Finding : u32 { OUT_OF_BOUNDS = RACE + 1, MISALIGNED, DATA_RACE, LOST_UPDATE, HANG, ASSERTION, NOT_WAITED_FOR, UNSET_SHARED, EARLY_EXIT };
 
 constexpr Site NO_SITE = ~0u;
 constexpr int NO_SPAN = -1, LOCAL_ARRAY = -2;
@@ -42,6 +42,8 @@ struct Launch {
     Order order;
     u32 span_count;
     const Span* spans;
+    // Triton has the spare threads of a block load what others load, and drops their values.
+    u32 repeats_accesses;
     // A fault ends the launch. The others are observations.
     Report fault, hazard, unset_shared, early_exits[MOST_EARLY_EXITS];
 };
