@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.ptx import instructions
+from harness.ptx.contraction import contracted
 from harness.ptx.layout import Entry, Frame, Layout, Site
 from harness.ptx.names import Names
 from harness.ptx.operation import Operation, rule_for, watchers_for
@@ -39,7 +40,7 @@ def translate(ptx: str, kernels: Collection[str] | None, file_names: FileNames) 
         for name in sorted(waiting):
             if name not in module.functions or module.functions[name].body is None:
                 raise UnsupportedError(f"the function {name}, which this file does not define")
-            done[name] = _Translator(module.functions[name], symbols)
+            done[name] = _Translator(contracted(module.functions[name]), symbols)
     variables += map(symbols.storage, symbols.variables[len(variables) :])
     entries = {name: _entry(module.functions[name], done, symbols) for name in kernels}
     unsupported = tuple(dict.fromkeys(what for each in done.values() for what in each.unsupported))
