@@ -70,7 +70,9 @@ def rows_of(edges, randoms):
 
 def singly(values):
     """Each value as a, with another as b and as c."""
-    return [(a, values[(7 * at + 3) % len(values)], values[(5 * at + 1) % len(values)], 0) for at, a in enumerate(values)]
+    return [
+        (a, values[(7 * at + 3) % len(values)], values[(5 * at + 1) % len(values)], 0) for at, a in enumerate(values)
+    ]
 
 
 def integers(bits, count):
@@ -85,7 +87,12 @@ def integer_rows(bits):
 
 
 def float_edges(kind):
-    one, infinity, normal, sign = kind.power(0), kind.power(kind.bias + 1), kind.power(1 - kind.bias), 1 << kind.bits - 1
+    one, infinity, normal, sign = (
+        kind.power(0),
+        kind.power(kind.bias + 1),
+        kind.power(1 - kind.bias),
+        1 << kind.bits - 1,
+    )
     positive = [0, normal - 1, normal, one - 1, one, infinity - 1, infinity, infinity | normal >> 1 | 5]
     return [*positive, sign, sign | 1, sign | one, sign | infinity]
 
@@ -96,7 +103,9 @@ def floats(kind, count, around=None):
     for x, how in zip(noise(f"floats {kind}", count), noise("exponents", count), strict=True):
         field = min(max(0, around[(how >> 8) % len(around)] + (how >> 24) % 5 - 2 + kind.bias), 2 * kind.bias)
         cut = (how >> 40) % kind.fraction_bits * (how & 1)
-        found.append((how >> 1 & 1) << kind.bits - 1 | field << kind.fraction_bits | x % 2**kind.fraction_bits >> cut << cut)
+        found.append(
+            (how >> 1 & 1) << kind.bits - 1 | field << kind.fraction_bits | x % 2**kind.fraction_bits >> cut << cut
+        )
     return found
 
 
@@ -104,6 +113,7 @@ def float_rows(kind):
     one, normal, last = kind.power(0), kind.power(1 - kind.bias), kind.fraction_bits
     delicate = [
         (one - 2, normal + 1, 0, 0),  # a product that is rounded up to the smallest normal number
+        (2 * normal - 1, kind.power(1), 0, 0),  # a quotient that is, but only for want of one bit
         (one + 1, one + 1, one + 2 | 1 << kind.bits - 1, 0),  # all but the last bit of the product cancels
         (one | 1 << last - 1, one + 3, 1, 0),  # the product is a tie, which the smallest number breaks
         (one, kind.power(-last - 1), 0, 0),  # the sum is a tie
@@ -114,7 +124,9 @@ def float_rows(kind):
 def paired(rows, bits):
     """With the first half of the rows in the lower lane, and the second in the upper."""
     half = len(rows) // 2
-    return [tuple(x | y << bits for x, y in zip(*two, strict=True)) for two in zip(rows[:half], rows[half:], strict=False)]
+    return [
+        tuple(x | y << bits for x, y in zip(*two, strict=True)) for two in zip(rows[:half], rows[half:], strict=False)
+    ]
 
 
 def same_bits(form, cpu, gpu):

@@ -2,7 +2,19 @@
 
 from dataclasses import replace
 
-from ptx_probes._tables import BF16, F16, F32, F64, float_rows, integer_rows, paired, same_bits, same_or_nan, spelt, table
+from ptx_probes._tables import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    float_rows,
+    integer_rows,
+    paired,
+    same_bits,
+    same_or_nan,
+    spelt,
+    table,
+)
 
 _IN_SHARED = ".reg .b32 own; mov.u32 own, %tid.x; mov.u64 at, dynamic; mad.wide.u32 at, own, 16, at"
 _PLACES = {  # by the state space of the accesses
@@ -61,7 +73,14 @@ PROBES = [
     _updates("32 bits", 32, _BOTH, _INTEGERS + _COUNTERS, integer_rows(32)[:64]),
     _updates("64 bits", 64, _BOTH, _INTEGERS, integer_rows(64)[:64]),
     replace(table("128 bits", _WIDEST, integer_rows(64)[:64]), shared=32 * 16),
-    _updates("f32", 32, _PLACES, ["atom.S.add.f32 old, [at], b32", "red.S.add.f32 [at], b32"], float_rows(F32), same_or_nan(F32)),
+    _updates(
+        "f32",
+        32,
+        _PLACES,
+        ["atom.S.add.f32 old, [at], b32", "red.S.add.f32 [at], b32"],
+        float_rows(F32),
+        same_or_nan(F32),
+    ),
     _updates("f64", 64, _BOTH, ["atom.S.add.f64 old, [at], b64"], float_rows(F64), same_or_nan(F64)),
     _updates("vectors of f32", 64, ["global"], [_VECTOR], paired(float_rows(F32), 32), _same_pairs),
     *_halves("f16", F16),

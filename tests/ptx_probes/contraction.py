@@ -19,7 +19,8 @@ _SINGLE = spelt(
     f"{_T}; {_U}; sub.f32 x, t, u; add.f32 y, t, e32; add.f32 u, u, a32; xor.b32 x, x, u; {_BOTH}",
     f"{_T}; mov.b32 d32, e32; @p add.f32 d32, t, c32",
     "mov.b32 t, e32; @p mul.f32 t, a32, b32; add.f32 d32, t, c32",
-    f"{_T}; {{bar.sync 0|unused: neg.f32 c32, c32|@p ld.global.f32 c32, [row]|div.rn.f32 c32, c32, e32}}; add.f32 d32, t, c32",
+    f"{_T}; {{bar.sync 0|unused: neg.f32 c32, c32|@p ld.global.f32 c32, [row]|div.rn.f32 c32, c32, e32}}; "
+    "add.f32 d32, t, c32",
     f"{_T}; @p bra over; add.f32 c32, c32, e32; over: add.f32 d32, t, c32",
     f"{_T}; add.f32 d32, t, c32; @p bra over; st.global.f32 [result], t; over: neg.f32 d32, d32",
     f"{_T}; {{ .reg .b32 t; {_U.replace('u,', 't,')}; mov.b32 x, t; }} add.f32 y, t, c32; {_BOTH}",

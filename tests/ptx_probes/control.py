@@ -10,7 +10,7 @@ mov.u32 own, dynamic; mad.lo.u32 own, t, 4, own;
 
 
 def _probe(name, *steps, block=32, grid=1, cluster=1, functions=""):
-    """Each step leaves a result in x. The thread's index is t, and `own` is the address of its word of shared memory."""
+    """Each step leaves a result in x. The thread's index is t, and its word of shared memory is at `own`."""
     lines = (f"{{ {step}; }} st.global.u32 [to+{4 * at}], x;" for at, step in enumerate(steps))
     body, size = _START.format(4 * len(steps)) + "\n".join(lines), 4 * len(steps) * block * grid
     return Probe(name, body, b"", size, block, grid, cluster, shared=4 * block, functions=functions)
@@ -58,7 +58,8 @@ PROBES = [
     _probe(
         "calls",
         _CALL("call (got), triangle, (n)"),
-        f"{_ODD}; mov.u64 at, triangle; @p mov.u64 at, square; shape: .callprototype (.param .b32 _) _ (.param .b32 _); "
+        f"{_ODD}; mov.u64 at, triangle; @p mov.u64 at, square; "
+        "shape: .callprototype (.param .b32 _) _ (.param .b32 _); "
         + _CALL("call (got), at, (n), shape"),
         ".local .align 4 .b32 cell[1]; .param .align 8 .b8 pair[8]; .param .b64 pointer; .param .align 8 .b8 got[8]; "
         "st.param.b32 [pair], t; st.param.b32 [pair+4], 9; cvta.local.u64 at, cell; st.param.b64 [pointer], at; "
@@ -90,7 +91,8 @@ PROBES = [
         "getctarank.u64 x, at",
         "isspacep.shared p, at; isspacep.shared::cluster q, at; selp.u32 x, 1, 0, p; @q add.u32 x, x, 2",
         "barrier.cluster.arrive.release.aligned; barrier.cluster.wait.acquire.aligned; "
-        f"mapa.shared::cluster.u32 y, own, 0; red.shared::cluster.add.u32 [y], 1000; {_CLUSTER_SYNC}; ld.shared.u32 x, [own]",
+        f"mapa.shared::cluster.u32 y, own, 0; red.shared::cluster.add.u32 [y], 1000; "
+        f"{_CLUSTER_SYNC}; ld.shared.u32 x, [own]",
         grid=8,
         cluster=4,
     ),

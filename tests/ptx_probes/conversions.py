@@ -1,7 +1,20 @@
 """Conversions between types."""
 
 from ptx_probes import _tables
-from ptx_probes._tables import BF16, F16, F32, F64, float_edges, floats, integers, paired, same_or_nan, singly, spelt, table
+from ptx_probes._tables import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    float_edges,
+    floats,
+    integers,
+    paired,
+    same_or_nan,
+    singly,
+    spelt,
+    table,
+)
 
 _ROUNDINGS, _TO_INTEGRAL = "{rn|rz|rm|rp}", "{rni|rzi|rmi|rpi}"
 _INTEGERS = "{u8 d16|s8 d32|u16 d32|s16 d16|u32 d32|s32 d32|u64 d64|s64 d64}"
@@ -11,7 +24,10 @@ _NARROW_LIMITS = (-133, -126, -25, -15, -10, -7, 0, 8, 15, 127)
 
 def _forms(source, operand, *patterns):
     """A pattern such as `rn.f16 d16` leaves out the source."""
-    return ["cvt.{}.{source} {}, {operand}".format(*form.split(), source=source, operand=operand) for form in spelt(*patterns)]
+    return [
+        "cvt.{}.{source} {}, {operand}".format(*form.split(), source=source, operand=operand)
+        for form in spelt(*patterns)
+    ]
 
 
 def _floats(kind, around):
@@ -63,20 +79,32 @@ _FROM_F32 = [
     *_forms("f32", "a32, b32", "{rn|rz|rn.relu|rn.satfinite}.{f16x2|bf16x2} d32"),
     *_forms("f32", "a32, b32", "rn.satfinite{|.relu}.{e4m3x2|e5m2x2} d16"),
 ]
-_PACKS = spelt("cvt.pack.sat.{u16|s16}.s32 d32, a32, b32", "cvt.pack.sat.{u8|s8|u4|s4|u2|s2}.s32.b32 d32, a32, b32, c32")
+_PACKS = spelt(
+    "cvt.pack.sat.{u16|s16}.s32 d32, a32, b32", "cvt.pack.sat.{u8|s8|u4|s4|u2|s2}.s32.b32 d32, a32, b32, c32"
+)
 _KINDS = {"f16": F16, "bf16": BF16, "f32": F32, "f64": F64}
 _NARROW = {name: _floats(kind, _NARROW_LIMITS) for name, kind in _KINDS.items()}
+_NARROW["f64"] += singly([F64.power(-126) - 2**bit for bit in (27, 28, 29, 30)])  # just below f32's normal numbers
+
+
+def _with_any_nan(source, result, pattern):
+    forms = _forms(source, f"a{_KINDS[source].bits}", pattern)
+    return table(f"{source} to {result}", forms, _NARROW[source], same_or_nan(_KINDS[result]))
+
 
 PROBES = [
     *map(_from_integers, (8, 16, 32, 64)),
     *(_to_integers(name, kind) for name, kind in _KINDS.items()),
     *(_to_integral(name, kind) for name, kind in _KINDS.items()),
     table("from f32", _FROM_F32, _NARROW["f32"]),
-    table("f32 to f64", _forms("f32", "a32", "{f64|ftz.f64|sat.f64} d64"), _NARROW["f32"]),
-    table("f64 to f32", _forms("f64", "a64", "{rn|rz|rm|rp|rn.ftz|rp.ftz|rn.sat}.f32 d32"), _NARROW["f64"]),
-    table("f64 to halves", _forms("f64", "a64", f"{_ROUNDINGS}.{{f16|bf16}} d16"), _NARROW["f64"]),
-    table("from f16", _forms("f16", "a16", "{f32|ftz.f32|sat.f32} d32", "f64 d64", "{rn|rz}.bf16 d16"), _NARROW["f16"]),
-    table("from bf16", _forms("bf16", "a16", "{f32|ftz.f32} d32", "f64 d64", "{rn|rz}.f16 d16"), _NARROW["bf16"]),
+    _with_any_nan("f32", "f64", "{f64|ftz.f64|sat.f64} d64"),
+    _with_any_nan("f16", "f64", "f64 d64"),
+    _with_any_nan("bf16", "f32", "ftz.f32 d32"),
+    _with_any_nan("f64", "f32", "{rn|rz|rm|rp|rn.ftz|rp.ftz|rn.sat}.f32 d32"),
+    _with_any_nan("f64", "f16", f"{_ROUNDINGS}.f16 d16"),
+    _with_any_nan("f64", "bf16", f"{_ROUNDINGS}.bf16 d16"),
+    table("from f16", _forms("f16", "a16", "{f32|ftz.f32|sat.f32} d32", "{rn|rz}.bf16 d16"), _NARROW["f16"]),
+    table("from bf16", _forms("bf16", "a16", "f32 d32", "f64 d64", "{rn|rz}.f16 d16"), _NARROW["bf16"]),
     table("from f16x2", _forms("f16x2", "a32", "rn.satfinite{|.relu}.{e4m3x2|e5m2x2} d16"), paired(_NARROW["f16"], 16)),
     table(
         "from 8-bit floats",

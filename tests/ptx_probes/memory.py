@@ -32,7 +32,8 @@ _LOADS = spelt(
     "ld.global.{u8|s8|b8} d16, [row+3]",
     "ld.global.{u8|s8|u16|s16|b16} d32, [row+6]",
     "ld.global.{s8|s16|u32|s32|b32|f64} d64, [row+8]",
-    "add.u64 at, row, 16; ld{.global.nc|.global.cg|.volatile.global|.acquire.gpu.global|.relaxed.sys|}.f32 d32, [at+-4]",
+    "add.u64 at, row, 16; ld{.global.nc|.global.cg|.volatile.global|.acquire.gpu.global|.relaxed.sys|}.f32 "
+    "d32, [at+-4]",
     "ld.global.nc.L1::no_allocate.L2::128B.u32 d32, [row]",
     "ldu.global.u32 d32, [%in+4]",
     "ld.param.u64 at, [in]; sub.u64 d64, row, at",

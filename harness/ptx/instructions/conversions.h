@@ -9,6 +9,13 @@ template <const Format& F, u32 M, class T> __attribute__((noinline)) static u32 
     return narrowed<F, M>(clamped<M>(value));
 }
 
+// A GPU does `cvt.rna` with integer instructions, which cut a NaN's payload short, even to that of an infinity.
+template <u32 M> static inline u32 to_tf32_away(u32 bits) {
+    auto is_finite = [&] { return (bits & 0x7f800000) != 0x7f800000; };
+    bits = (bits + (is_finite() ? 0x1000 : 0)) & ~0x1fffu;
+    return M & modifier::satfinite && !is_finite() ? bits - 0x2000 : bits;
+}
+
 // ue8m0 is the exponent of an f32, with no sign, no zero and no infinity.
 static inline f32 from_ue8m0(u8 bits) { return bits == 0 ? 0x1p-127f : BITS(f32, bits == 255 ? CANONICAL_NAN : u32(bits) << 23); }
 

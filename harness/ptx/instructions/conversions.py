@@ -23,14 +23,16 @@ def to_integer(op: Operation) -> str:
 @instruction("cvt", types=_FLOATS)
 def to_float(op: Operation) -> str:
     source, flushes, rounding = op.type_at(1), op.flag("ftz"), op.choice(*ROUNDINGS) or "rn"
+    flushes &= op.type != "f16"  # there a GPU ignores it
     value = _integer_operand(op, rounding) if source in _INTEGERS else _float_operand(op, flushes)
     if source == op.type and (to_integral := op.choice(*_TO_INTEGRAL)):
         value = f"to_integral<modifier::{to_integral[:2]}>({value})"
     if op.type in ("f16", "bf16"):
         return op.set(0, _narrowed(value, op.type, modifiers(op, "sat", "relu", "satfinite", rounding=rounding)))
-    if op.type == "f32" and rounding != "rn":
-        value = f"BITS(f32, ({_narrowed(value, 'f32', modifiers(op, rounding=rounding))}))"
-    if op.type == "f32" and flushes:
+    if op.type == "f32" and (rounding != "rn" or (flushes and source == "f64")):
+        how = f"modifier::{rounding}" + (" | modifier::ftz" if flushes else "")
+        value = f"BITS(f32, ({_narrowed(value, 'f32', how)}))"
+    elif op.type == "f32" and flushes:
         value = f"flushed({value})"
     return op.set(0, f"clamped<modifier::sat>({op.type}({value}))" if op.flag("sat") else value)
 
@@ -39,7 +41,9 @@ def to_float(op: Operation) -> str:
 def to_tf32(op: Operation) -> str:
     if op.type_at(1) != "f32":
         raise op.unsupported()
-    how = modifiers(op, "relu", "satfinite", rounding=op.required("rna", "rn", "rz"))
+    if op.flag("rna"):
+        return op.set(0, f"to_tf32_away<{modifiers(op, 'satfinite')}>({op.get(1, 'b32')})")
+    how = modifiers(op, "relu", "satfinite", rounding=op.required("rn", "rz"))
     return op.set(0, f"{_narrowed(op.get(1, 'f32'), 'tf32', how)} << 13")
 
 

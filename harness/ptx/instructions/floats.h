@@ -48,8 +48,12 @@ template <Arithmetic A, u32 M> static inline f64 before_rounding(f64 a, f64 b, f
 
 template <Arithmetic A, u32 M> __attribute__((noinline)) static f32 f32_arithmetic(f32 a, f32 b = 0, f32 c = 0) {
     if (M & modifier::ftz) a = flushed(a), b = flushed(b), c = flushed(c);
-    f32 result = M & modifier::rounding ? BITS(f32, (narrowed<F32, M>(before_rounding<A, M>(a, b, c)))) : on_host<A, M>(a, b, c);
-    return clamped<M>(M & modifier::ftz ? flushed(result) : result);
+    if (!(M & modifier::rounding)) {
+        f32 result = on_host<A, M>(a, b, c);
+        bool may_flush = M & modifier::ftz && result != 0 && __builtin_fabsf(result) <= 0x1p-126f;
+        if (!may_flush) return clamped<M>(result);
+    }
+    return clamped<M>(BITS(f32, (narrowed<F32, M>(before_rounding<A, M>(a, b, c)))));
 }
 
 // No type is wide enough to do the same for f64, so there the host's rounding mode changes for one operation.

@@ -6,10 +6,7 @@ template <const Format& F, u32 M> static inline f32 half_operand(u16 bits) {
     return widened<F>(M & modifier::ftz ? flushed_bits<F>(bits) : bits);
 }
 
-template <const Format& F, u32 M> static inline u16 half_result(f64 value) {
-    u16 bits = narrowed<F>(clamped<M>(value));
-    return M & modifier::ftz ? flushed_bits<F>(bits) : bits;
-}
+template <const Format& F, u32 M> static inline u16 half_result(f64 value) { return narrowed<F, M>(clamped<M>(value)); }
 
 template <const Format& F, Arithmetic A, u32 M> __attribute__((noinline)) static u16 half_arithmetic(u16 a, u16 b, u16 c = 0) {
     return half_result<F, M>(before_rounding<A, M>(half_operand<F, M>(a), half_operand<F, M>(b), half_operand<F, M>(c)));

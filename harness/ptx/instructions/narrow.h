@@ -5,7 +5,7 @@
 
 // PTX's modifiers. A template's parameter `M` is one rounding, with any of the others.
 namespace modifier {
-constexpr u32 rn = 0, rz = 1, rm = 2, rp = 3, rna = 4, rounding = 7;
+constexpr u32 rn = 0, rz = 1, rm = 2, rp = 3, rounding = 3;
 constexpr u32 ftz = 8, sat = 16, relu = 32, satfinite = 64, NaN = 128, abs = 256, xorsign = 512;
 }
 
@@ -46,11 +46,13 @@ template <const Format& F, u32 M = modifier::rn> static inline u32 narrowed(f64 
     if (dropped > 60) dropped = 60;
     u64 half = 1ull << (dropped - 1);
     u64 increment = rounding == modifier::rn ? half - 1 + (significand >> dropped & 1)
-                  : rounding == modifier::rna ? half
                   : rounding == (is_negative ? modifier::rm : modifier::rp) ? 2 * half - 1 : 0;
     // The significand's leading bit, and any carry out of it, add to the exponent.
     u64 magnitude = (u64(above_subnormal < 0 ? 0 : above_subnormal) << F.fraction_bits) + ((significand + increment) >> dropped);
     if (magnitude > F.largest) magnitude = F.largest + (!saturates && (increment || field == 0x7ff));
+    // `.ftz` flushes what would be below the smallest normal number even if it were rounded with all bits.
+    if constexpr (bool(M & modifier::ftz))
+        if (above_subnormal < 0 && narrowed<F, rounding>(2 * value) % F.sign() < 2u << F.fraction_bits) magnitude = 0;
     return (is_negative ? F.sign() : 0) | magnitude;
 }
 

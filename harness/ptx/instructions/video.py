@@ -16,31 +16,29 @@ _RESULTS = {
     "vmax": "a > b ? a : b",
     "vavrg": "(a + b + (a + b >= 0)) >> 1",
 }
-_SECONDARY = {"add": "t + c", "min": "t < c ? t : c", "max": "t > c ? t : c"}
-_PART_BITS = {"b": 8, "h": 16}
+_PART_BITS = {"b": 8, "h": 16, "": 32}
 
 
 @instruction("vadd", "vsub", "vabsdiff", "vmin", "vmax", "vshl", "vshr", "vset", types=_WORDS)
 def scalar(op: Operation) -> str:
-    (result, *kinds), (target, selector) = _types(op), _selected(op, 0)
-    bits, shift = _place(op, selector)
-    lines = [f"s128 a = {_part(op, 1, kinds[0])}, b = {_part(op, 2, kinds[1])}, t = {_result(op, op.name)};"]
-    if op.flag("sat"):
-        lines.append(f"t = saturated<{result[0]}{bits}>(t);")
-    if secondary := op.choice(*_SECONDARY):
-        lines.append(f"s128 c = {op.get(3, result)}; t = {_SECONDARY[secondary]};")
-    if selector:
-        lines.append(f"t = {_merged(op.get(3, 'u32'), bits, shift)};")
-    return " ".join([*lines, op.set(target, "t")])
+    """With `.min`, `.max`, a part as the result, or `.sat` on mixed types or a shift, a GPU departs from the ISA."""
+    result, *kinds = _types(op)
+    value = _result(op, op.name)
+    if kinds == [result, result] and op.name not in ("vshl", "vshr") and op.flag("sat"):
+        value = f"saturated<{result}>({value})"
+    if op.flag("add"):
+        value = f"({value}) + {op.get(3)}"
+    return f"s64 a = {_part(op, 1, kinds[0])}, b = {_part(op, 2, kinds[1])}; {op.set(0, value)}"
 
 
 @instruction("vmad", types=_WORDS)
 def multiply_add(op: Operation) -> str:
+    """It scales and saturates only signed products, since with the others a GPU departs from the ISA."""
     _, *kinds = _types(op)
-    result, scale = "s32" if "s32" in kinds else "u32", op.choice("shr7", "shr15") or "shr0"
-    total = f"s128({_part(op, 1, kinds[0])}) * {_part(op, 2, kinds[1])} + {op.get(3, result)} + {int(op.flag('po'))}"
-    value = f"({total}) >> {scale.removeprefix('shr')}"
-    return op.set(0, f"saturated<{result}>({value})" if op.flag("sat") else value)
+    value = f"s128({_part(op, 1, kinds[0])}) * {_part(op, 2, kinds[1])} + {op.get(3, 's32')} + {int(op.flag('po'))}"
+    if "s32" in kinds and (scale := op.choice("shr7", "shr15")):
+        value = f"({value}) >> {scale.removeprefix('shr')}"
+    return op.set(0, f"saturated<s32>({value})" if "s32" in kinds and op.flag("sat") else value)
 
 
 @instruction(*(f"{name}{lanes}" for name in (*_RESULTS, "vset") for lanes in (2, 4)), types=_WORDS)
@@ -49,7 +47,7 @@ def simd(op: Operation) -> str:
     (result, *kinds), (target, mask), count = _types(op), _selected(op, 0), int(op.name[-1])
     bits, value = 32 // count, _result(op, op.name[:-1])
     value = f"saturated<{result[0]}{bits}>({value})" if op.flag("sat") else value
-    update = "d + t" if op.flag("add") else None
+    adds = op.flag("add")
     (a, from_a), (b, from_b) = _selected(op, 1), _selected(op, 2)
     parts = [
         [int(digit) for digit in reversed(selector[1:])] or range(first, first + count)
@@ -61,7 +59,8 @@ def simd(op: Operation) -> str:
     for lane in range(count):
         if not mask or str(lane) in mask:
             x, y = (f"{kind[0]}{bits}(both >> {bits * each[lane]})" for kind, each in zip(kinds, parts, strict=True))
-            lines.append(f"{{ s32 a = {x}, b = {y}, t = {value}; d = {update or _merged('d', bits, bits * lane)}; }}")
+            merged = f"(d & ~{(2**bits - 1) << bits * lane:#x}u) | u32(u{bits}(t)) << {bits * lane}"
+            lines.append(f"{{ s32 a = {x}, b = {y}, t = {value}; d = {'d + t' if adds else merged}; }}")
     return " ".join([*lines, op.set(target, "d")])
 
 
@@ -89,22 +88,10 @@ def _selected(op: Operation, which: int) -> tuple[Operand, str]:
     return operand, ""
 
 
-def _place(op: Operation, selector: str) -> tuple[int, int]:
-    """The width and the lowest bit of the one part that it selects."""
-    if not selector:
-        return 32, 0
-    bits = _PART_BITS[selector[0]]
-    if (shift := bits * int(selector[1:])) >= 32:
-        raise op.unsupported()
-    return bits, shift
-
-
 def _part(op: Operation, which: int, kind: str) -> str:
+    """The byte, the half-word or the word that an operand selects."""
     operand, selector = _selected(op, which)
-    bits, shift = _place(op, selector)
+    bits = _PART_BITS[selector[:1]]
+    if (shift := bits * int(selector[1:] or 0)) >= 32:
+        raise op.unsupported()
     return f"{kind[0]}{bits}({op.get(operand, 'u32')} >> {shift})"
-
-
-def _merged(word: str, bits: int, shift: int) -> str:
-    """The word, with `t` in place of one part."""
-    return f"({word} & ~{(2**bits - 1) << shift:#x}u) | u32(u{bits}(t)) << {shift}"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../machine.h"
+#include "floats.h"
 
 static void meet(const Lanes&) {}
 

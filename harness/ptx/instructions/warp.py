@@ -1,5 +1,6 @@
 """Operations across the lanes of a warp."""
 
+from harness.ptx.instructions.floats import computed, modifiers
 from harness.ptx.operation import Operation, instruction
 
 _REDUCTIONS = {
@@ -59,6 +60,14 @@ def reduce(op: Operation) -> str:
     kind = "s32" if op.type == "s32" else "u32"
     combine = f"[]({kind} a, {kind} b) -> {kind} {{ return {_REDUCTIONS[op.required(*_REDUCTIONS)]}; }}"
     return op.set(0, f"reduced<{kind}>(thread, {op.site}, {op.get(2, 'u32')}, {op.get(1)}, {combine})")
+
+
+@instruction("redux.sync", types=("f32",))
+def reduce_floats(op: Operation) -> str:
+    value = f"__builtin_fabsf({op.get(1)})" if op.flag("abs") else op.get(1)
+    extreme = computed(op.required("min", "max"), "f32", modifiers(op, "NaN"), "a", "b")
+    combine = f"[](f32 a, f32 b) {{ return {extreme}; }}"
+    return op.set(0, f"reduced<f32>(thread, {op.site}, {op.get(2, 'u32')}, {value}, {combine})")
 
 
 @instruction("elect.sync")
