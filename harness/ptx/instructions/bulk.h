@@ -1,6 +1,6 @@
 #pragma once
 
-#include "machine.h"
+#include "halves.h"
 
 enum Reduction : u32 { REDUCE_NONE, REDUCE_ADD, REDUCE_MIN, REDUCE_MAX, REDUCE_INC, REDUCE_DEC, REDUCE_AND, REDUCE_OR, REDUCE_XOR };
 
@@ -29,11 +29,26 @@ template <class T> static T reduce_integers(Reduction reduction, T old, T value)
     }
 }
 
+template <const Format& F> static u16 reduce_halves(Reduction reduction, u16 old, u16 value) {
+    if (reduction == REDUCE_ADD) return half_arithmetic<F, Arithmetic::add, modifier::rn>(old, value);
+    if (reduction == REDUCE_MIN) return half_arithmetic<F, Arithmetic::min, modifier::rn>(old, value);
+    return half_arithmetic<F, Arithmetic::max, modifier::rn>(old, value);
+}
+
 static u64 reduce_element(Thread* thread, Site site, Writing writing, u64 old, u64 value) {
-    switch (writing.element) {
-        case ELEMENT_U32: case ELEMENT_U64: return reduce_integers<u64>(writing.reduction, old, value);
-        case ELEMENT_S32: return reduce_integers<s32>(writing.reduction, old, value);
-        case ELEMENT_S64: return reduce_integers<s64>(writing.reduction, old, value);
+    auto [reduction, element] = writing;
+    if (element == ELEMENT_U32 || element == ELEMENT_U64) return reduce_integers<u64>(reduction, old, value);
+    if (element == ELEMENT_S32) return reduce_integers<s32>(reduction, old, value);
+    if (element == ELEMENT_S64) return reduce_integers<s64>(reduction, old, value);
+    if (reduction <= REDUCE_MAX) {
+        if (element == ELEMENT_F16) return reduce_halves<F16>(reduction, old, value);
+        if (element == ELEMENT_BF16) return reduce_halves<BF16>(reduction, old, value);
+    }
+    if (reduction == REDUCE_ADD) {
+        f32 a = BITS(f32, u32(old)), b = BITS(f32, u32(value));
+        if (element == ELEMENT_F32) return narrowed<F32>(a + b);
+        if (element == ELEMENT_F32_FTZ) return narrowed<F32>(flushed(flushed(a) + flushed(b)));
+        if (element == ELEMENT_F64) return BITS(u64, BITS(f64, old) + BITS(f64, value));
     }
     ptx_fail(thread, site, UNSUPPORTED, "this asynchronous reduction of this type of element");
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "machine.h"
+#include "../machine.h"
 
 // Only the first `present` bytes are read, and the others become zeros. With none, the source may be anywhere.
 __attribute__((noinline)) static void copy_async(Thread* thread, Site site, u64 destination, u64 source, u32 size, u32 present) {
