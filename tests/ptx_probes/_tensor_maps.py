@@ -19,6 +19,7 @@ MAPS = [
     replace(_MATRIX, steps=(2, 8)),
     replace(_MATRIX, strides=(0,)),
     replace(_MATRIX, extents=(2**32, 1), strides=(2**40 - 16,), box=(256, 256)),
+    replace(_MATRIX, extents=(4096, 4096), strides=(8192,)),
     TensorMap(16, "uint8", (1000,), (), (256,)),
     TensorMap(4096, "float32", (5, 6, 7, 8, 9), (32, 2**36, 2**37 + 16, 2**39), (4, 2, 3, 5, 6), steps=(1, 2, 3, 4, 5)),
     # The driver refuses these.

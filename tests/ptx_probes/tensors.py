@@ -1,6 +1,7 @@
 """TMA. The input begins with a tensor map, which a kernel gives its address and copies to the start of the output."""
 
 import math
+import struct
 
 from harness.device.cpu.tensor_map import TensorMap
 from ptx_probes._asynchronous import (
@@ -108,6 +109,7 @@ def _replace(space):
     return probe(f"tensormap.replace in {space}", body, (bytes(128) + b"\xff" * 128) * len(edits), size, shared=size)
 
 
+_TF32_TIES = (0x3F800FFF, 0x3F801000, 0x3F801001, 0x3F803000, 0xBF801000, 0x1000, 0x3000, 0x7F7FF000)
 _BOXES = [
     (dense("uint8", (100,), (48,)), (64,)),
     (dense("float32", (13, 9), (8, 4)), (8, 6)),
@@ -115,6 +117,9 @@ _BOXES = [
     (dense("float64", (5, 3, 4, 3), (4, 2, 3, 2)), (2, 2, 0, 1)),
     (dense("int32", (8, 3, 2, 3, 3), (4, 2, 2, 2, 3)), (4, 0, 1, 2, 1)),
     (dense("int64", (4, 20, 7), (2, 11, 5), steps=(1, 3, 2)), (2, 12, 1)),
+    (dense("uint16", (80, 20), (32, 4), steps=(2, 1)), (8, 1)),
+    (dense("uint16", (80, 20), (16, 18), swizzle=128), (8, 1)),
+    (dense("tfloat32", (16, 16), (16, 16)), (0, 0)),
     *((dense("float16", (80, 20), (span // 2, 18), swizzle=span), (8, 1)) for span in (32, 64, 128)),
 ]
 
@@ -135,7 +140,10 @@ PROBES = [
         for element in ("float32_ftz", "tfloat32", "tfloat32_ftz")
     ),
     *(reduce(element, kind, how) for kind, element in _ELEMENTS.items() for how in REDUCTIONS[kind]),
-    reduce("float32_ftz", "f32", "add"),
+    *(reduce(element, "f32", "add") for element in ("float32_ftz", "tfloat32")),
+    reduce("int32", "b32", "and"),
+    store(dense("uint32", (13, 16), (16, 16)), (0, 0), reduction="add", contents=pairs("u32")),
+    load(dense("tfloat32", (8,), (8,)), (0,), content=struct.pack("<8I", *_TF32_TIES)),
     _replace("shared::cta"),
     _replace("global"),
 ]

@@ -52,7 +52,7 @@ class Describer:
                     f"{self._element(report)}, {report.extent} bytes past such a boundary. A GPU would fault.",
                 )
             case Finding.DATA_RACE:
-                return CellError(Reason.RACE, f"{self._race(report)}. {_remedy(report)}")
+                return CellError(Reason.RACE, f"{self._race(report)}. {self._remedy(report)}")
             case Finding.NOT_WAITED_FOR:
                 return CellError(Reason.RACE, self._not_waited_for(report))
             case Finding.LOST_UPDATE:
@@ -90,6 +90,13 @@ class Describer:
             f"That {kind} has not been waited for. Wait for it first. "
             "If another thread does the waiting, add a barrier after its wait."
         )
+
+    def _remedy(self, report: Report) -> str:
+        if "async" in self._sites[report.other.site].instruction:
+            return "That access is asynchronous. Wait for it in this thread too, or add a barrier after the wait."
+        if _is_in_one_block(report):
+            return "Add a barrier, or use an atomic."
+        return "Use an atomic, or a second launch, or __threadfence() before the atomic that tells the other block."
 
     def _span(self, report: Report) -> Span:
         return (
@@ -132,9 +139,3 @@ def _verb(party: Party) -> str:
 
 def _is_in_one_block(report: Report) -> bool:
     return tuple(report.party.block) == tuple(report.other.block)
-
-
-def _remedy(report: Report) -> str:
-    if _is_in_one_block(report):
-        return "Add a barrier, or use an atomic."
-    return "Use an atomic, or a second launch, or __threadfence() before the atomic that tells the other block."

@@ -1,5 +1,6 @@
 """The descriptor of a tensor for TMA, as `cuTensorMapEncodeTiled` encodes it. ptx/instructions/tensors.h reads it."""
 
+import math
 from dataclasses import dataclass
 
 SIZE = 128
@@ -52,6 +53,9 @@ class TensorMap:
         fields += ((256 + 32 * at, extent - 1) for at, extent in enumerate(self.extents))
         fields += ((416 + 3 * at, step - 1) for at, step in enumerate(self.steps))
         fields += ((440 + 8 * at, length - 1) for at, length in enumerate(self.box))
+        # The hardware needs neither of these two, and `tensormap.replace` leaves them as they are.
+        elements = math.prod(length // step for length, step in zip(self.box, self.steps or (1,) * 5, strict=False))
+        fields += (512, elements * _ELEMENTS[self.element][1] % 2**32), (576, 8 * self.swizzle or 16)
         return sum(value << first_bit for first_bit, value in fields).to_bytes(SIZE, "little")
 
     def _check(self) -> None:

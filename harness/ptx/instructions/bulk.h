@@ -35,6 +35,12 @@ template <const Format& F> static u16 reduce_halves(Reduction reduction, u16 old
     return half_arithmetic<F, Arithmetic::max, modifier::rn>(old, value);
 }
 
+// A NaN passes through unchanged.
+static u64 sum_of_doubles(f64 old, f64 value) {
+    f64 sum = old + value;
+    return value != value ? BITS(u64, value) : old != old ? BITS(u64, old) : sum != sum ? 0xfff8ull << 48 : BITS(u64, sum);
+}
+
 static u64 reduce_element(Thread* thread, Site site, Writing writing, u64 old, u64 value) {
     auto [reduction, element] = writing;
     if (element == ELEMENT_U32 || element == ELEMENT_U64) return reduce_integers<u64>(reduction, old, value);
@@ -48,7 +54,7 @@ static u64 reduce_element(Thread* thread, Site site, Writing writing, u64 old, u
         f32 a = BITS(f32, u32(old)), b = BITS(f32, u32(value));
         if (element == ELEMENT_F32) return narrowed<F32>(a + b);
         if (element == ELEMENT_F32_FTZ) return narrowed<F32>(flushed(flushed(a) + flushed(b)));
-        if (element == ELEMENT_F64) return BITS(u64, BITS(f64, old) + BITS(f64, value));
+        if (element == ELEMENT_F64) return sum_of_doubles(BITS(f64, old), BITS(f64, value));
     }
     ptx_fail(thread, site, UNSUPPORTED, "this asynchronous reduction of this type of element");
 }

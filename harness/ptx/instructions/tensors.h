@@ -122,10 +122,10 @@ __attribute__((noinline)) static void store_box(Thread* thread, Site site, const
         if (box.corner[i] < 0) ptx_fail(thread, site, CRASH, "stores a box of a tensor at a negative coordinate");
     for (u32 number = 0; number < box.rows; ++number) {
         Row row = row_of(box, number);
+        // A GPU writes whole pieces of 16 bytes, even where the row ends within one.
         for (u32 byte = 0; byte < row.end; byte += 16) {
-            u32 size = row.end - byte < 16 ? row.end - byte : 16;
-            const char* bytes = ptx_begin_read(thread, site, SHARED | 16, box.in_shared(shared, number, byte), size, BULK_SOURCES);
-            write_async(thread, site, GLOBAL | 16, row.address + byte, size, BULK_DESTINATIONS, bytes, {reduction, box.element});
+            const char* bytes = ptx_begin_read(thread, site, SHARED | 16, box.in_shared(shared, number, byte), 16, BULK_SOURCES);
+            write_async(thread, site, GLOBAL | 16, row.address + byte, 16, BULK_DESTINATIONS, bytes, {reduction, box.element});
         }
     }
 }
