@@ -45,7 +45,7 @@ static u64 reduce_element(Thread* thread, Site site, Writing writing, u64 old, u
     auto [reduction, element] = writing;
     if (element == ELEMENT_U32 || element == ELEMENT_U64) return reduce_integers<u64>(reduction, old, value);
     if (element == ELEMENT_S32) return reduce_integers<s32>(reduction, old, value);
-    if (element == ELEMENT_S64) return reduce_integers<s64>(reduction, old, value);
+    if (element == ELEMENT_S64 && reduction != REDUCE_ADD) return reduce_integers<s64>(reduction, old, value);
     if (reduction <= REDUCE_MAX) {
         if (element == ELEMENT_F16) return reduce_halves<F16>(reduction, old, value);
         if (element == ELEMENT_BF16) return reduce_halves<BF16>(reduction, old, value);
@@ -56,7 +56,7 @@ static u64 reduce_element(Thread* thread, Site site, Writing writing, u64 old, u
         if (element == ELEMENT_F32_FTZ) return narrowed<F32>(flushed(flushed(a) + flushed(b)));
         if (element == ELEMENT_F64) return sum_of_doubles(BITS(f64, old), BITS(f64, value));
     }
-    ptx_fail(thread, site, UNSUPPORTED, "this asynchronous reduction of this type of element");
+    ptx_fail(thread, site, CRASH, "asks for a reduction that a GPU lacks for this type of element");
 }
 
 // As ptx_begin_write. A reduction updates each element atomically.

@@ -40,7 +40,7 @@ __attribute__((noinline)) static void conflict(const Access& access, u64 offset,
     auto [weaker, stronger] = std::minmax({strength_of(own), strength_of(other)});
     bool is_in_scope = own.block == other.block || !(own.block_scope || other.block_scope);
     if (weaker == PEEK && stronger == ATOMIC) return;
-    if (launch->repeats_accesses && own.block == other.block && !(own.writes && other.writes)) {
+    if (launch->repeats_accesses && own.block == other.block && !(own.writes && other.writes) && other.time < IN_FLIGHT) {
         if (!launch->hazard.finding) describe_pair(launch->hazard, DATA_RACE, access, offset, other);
         return;
     }
