@@ -3,7 +3,9 @@
 import pytest
 from support import KERNEL, SUITE, run, write_suite
 
-BRANCHING = "#if __CUDA_ARCH__ < 800\n#define FACTOR {}\n#else\n#define FACTOR 2\n#endif\n" + KERNEL.replace("2 *", "FACTOR *")
+BRANCHING = "#if __CUDA_ARCH__ < 800\n#define FACTOR {}\n#else\n#define FACTOR 2\n#endif\n" + KERNEL.replace(
+    "2 *", "FACTOR *"
+)
 ONE_CASE = SUITE.replace("[1, 100]", "100")
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from harness.ptx.operation import Operation
 from harness.ptx.syntax import Operand
+from harness.ptx.types import held_as
 
 # The bits of each type of element, in the order of the enum in tensor_core.h.
 BITS = {
@@ -50,7 +51,7 @@ class Fragment(NamedTuple):
     @property
     def word(self) -> str:
         """The type of its registers."""
-        return "u64" if self.size == 8 else "u32"
+        return "b64" if self.size == 8 else "b32"
 
     @property
     def registers(self) -> int:
@@ -114,9 +115,9 @@ def registers_of(op: Operation, which: int, count: int) -> tuple[Operand, ...]:
 
 
 def through_array(
-    op: Operation, call: str, sources: Sequence[Operand | None], results: Sequence[Operand], word: str = "u32"
+    op: Operation, call: str, sources: Sequence[Operand | None], results: Sequence[Operand], word: str = "b32"
 ) -> str:
     """Puts `sources` into the array `registers`, makes the call, and takes `results` from there. None leaves a gap."""
     values = ", ".join("0" if source is None else op.get(source, word) for source in sources)
-    array = f"{word} registers[{max(len(sources), len(results))}]{f' = {{{values}}}' if sources else ''};"
+    array = f"{held_as(word)} registers[{max(len(sources), len(results))}]{f' = {{{values}}}' if sources else ''};"
     return " ".join((array, call, *(op.set(each, f"registers[{at}]", word) for at, each in enumerate(results))))

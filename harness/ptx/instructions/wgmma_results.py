@@ -1,7 +1,7 @@
 """Finds the uses of a wgmma's result that come before its wait.
 
 Each register that may hold such a result has a tag: the number of the group that makes it. A copy passes the tag on,
-since ptxas gives both registers one place, and a further wgmma may accumulate on it. Any other use must follow the wait.
+since ptxas gives both registers one place, and a further wgmma may accumulate on it. Any other use must wait.
 """
 
 from collections import defaultdict
