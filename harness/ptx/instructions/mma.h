@@ -34,8 +34,9 @@ __attribute__((noinline)) static void mma_by_quad_pairs(Thread* thread, Site sit
                 for (u32 k = 0; k < 4; ++k)
                     terms[k] = quad_pair_factor(lanes, quad, 8, form.is_a_along_k, at / 8, k) * quad_pair_factor(lanes, quad, 10, form.is_b_along_k, at % 8, k);
                 const char* c = quad_pair_element(lanes, quad, form.c_type, at / 8, at % 8);
-                sums[at] = f32(accumulator_value(form.c_type, element_at(c, form.c_type == element::f16 ? 2 : 4)));
-                sums[at] = sums[at] + (terms[0] + terms[1]) + (terms[2] + terms[3]);
+                f32 before = accumulator_value(form.c_type, element_at(c, form.c_type == element::f16 ? 2 : 4));
+                if (form.d_type == element::f16) sums[at] = before + (terms[0] + terms[1]) + (terms[2] + terms[3]);
+                else sums[at] = 0.0f + terms[0] + terms[1] + terms[2] + terms[3] + before;
             }
             for (u32 at = 0; at < 64; ++at) {
                 char* d = quad_pair_element(lanes, quad, form.d_type, at / 8, at % 8);

@@ -88,9 +88,9 @@ __attribute__((noinline)) static void add_terms(const Terms& terms, u32 type, in
         for (u32 i = 0; i < 4; ++i) {
             f64 sum = (f64(of_products[i]) + of_c[i]) * BITS(f64, u64(1023 + int(last_place[i])) << 52);
             if (!__builtin_isfinite(unless_finite[i])) sum = unless_finite[i];
-            if (type == element::f16) row[column + i] = narrowed<F16>(sum);
-            else if (__builtin_fabs(sum) >= 0x1p128) row[column + i] = BITS(u32, f32(sum));
-            else row[column + i] = narrowed<F32, modifier::rz>(sum) & (kept < 23 && sum == sum ? ~0u << (23 - kept) : ~0u);
+            u32 bits = type == element::f16 ? narrowed<F16>(sum) : __builtin_fabs(sum) >= 0x1p128 ? BITS(u32, f32(sum)) : narrowed<F32, modifier::rz>(sum);
+            if (type == element::f32 && kept < 23 && sum == sum) bits &= ~0u << (23 - kept);
+            row[column + i] = bits == (type == element::f16 ? F16 : F32).sign() ? 0 : bits;  // a zero is never negative
         }
     }
 }
@@ -164,7 +164,7 @@ static void multiply_integers(const Product& form, Matrices& all) {
     for (u32 i = 0; i < form.m * n; ++i) sums[i] = 0;
     // Each pass takes one of the elements that share a byte.
     for (u32 pass = 0; pass < (form.a_type == element::b1 ? 8 : form.a_type < element::s8 ? 2 : 1); ++pass) {
-        auto value = [&](u32 type, u32 byte) -> f32 { return type == element::b1 ? byte >> pass & 1 : integer_in(type, byte, pass); };
+        auto value = [&](u32 type, u32 byte) -> f32 { return type == element::b1 ? s32(byte >> pass & 1) : integer_in(type, byte, pass); };
         for (u32 i = 0; i < form.k * n; ++i) b[i] = value(form.b_type, all.b[i]);
         for (u32 row = 0; row < form.m; ++row) {
             for (u32 at = row * held; at < (row + 1) * held; ++at) {
