@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from support import TESTS, run
+from support import KERNEL, TESTS, commit, harness, run, write_suite
 
 SOURCES = {library: TESTS / "launchers" / f"with_{library}.py" for library in ("triton", "cupy")}
 KINDS = [
@@ -21,12 +21,16 @@ args:
   x: {dtype: float32, shape: n}
   y: {dtype: float32, shape: n, role: out}
 variants:
-  baseline: {call: "with_triton.py:baseline"}
-  indirect: {call: "indirect.py:twice"}
+"""
+RAW = """\
+import os, cupy
+kernel = cupy.RawKernel('{code}', "twice", ("-I" + os.path.dirname(__file__),))
+def twice(n, x, y):
+    kernel((1,), (1024,), (n, x, y))
 """
 # torch has imported Triton before the call's own module does.
 INDIRECT = """\
-import importlib, torch.utils._triton
+import torch.utils._triton
 torch.utils._triton.has_triton_package()
 import with_triton
 def twice(n, x, y):
@@ -44,14 +48,14 @@ ON_A_GPU = {
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, device):
-    folder, variants = tmp_path_factory.mktemp("calls"), ""
+    folder = tmp_path_factory.mktemp("calls")
+    variants = '  baseline: {call: "with_triton.py:baseline"}\n  indirect: {call: "indirect.py:twice"}\n'
     for library, kind in KINDS:
         variants += f'  {library}_{kind}: {{call: "with_{library}.py:run", params: {{kind: [{kind}]}}}}\n'
     for path in SOURCES.values():
         shutil.copy(path, folder)
     (folder / "indirect.py").write_text(INDIRECT)
-    (folder / "reference.py").write_text("def twice(x):\n    return 2 * x\n")
-    (folder / "suite.yaml").write_text(HEAD + variants)
+    write_suite(folder, HEAD + variants)
     return run("suite.yaml", device=device, cwd=folder)
 
 
@@ -98,3 +102,22 @@ def test_what_was_not_checked_is_said(finished, device):
     assert "launched no kernel" in finished.of("triton_unsupported__launches_nothing")[0]["message"]
     (warning,) = (each for each in finished.json["warnings"] if "tuned over" in each)
     assert "triton_passed__autotuned: of the 3 configurations" in warning
+
+
+def test_the_gate_counts_a_header_of_cupys_as_read_and_no_cache(tmp_path):
+    code = '#include "factor.h"\\n' + KERNEL.replace("2 * x", "FACTOR * x").replace("\n", " ")
+    (tmp_path / "raw.py").write_text(RAW.format(code=code))
+    (tmp_path / "factor.h").write_text("#define FACTOR 2\n")
+    variants = """\
+  triton: {call: "with_triton.py:passed__in_place_with_spare_threads"}
+  cupy: {call: "raw.py:twice"}
+"""
+    write_suite(tmp_path, HEAD + variants)
+    shutil.copy(SOURCES["triton"], tmp_path)
+    (tmp_path / ".gitignore").write_text("cache\n")
+    commit(tmp_path)
+    (tmp_path / "factor.h").write_text("#define FACTOR 3\n")
+    caches = {"HARNESS_CACHE_DIR": str(tmp_path / "cache"), "TRITON_CACHE_DIR": str(tmp_path / "cache")}
+    done = harness("gate", "suite.yaml", "--device", "cpu", "--base", "main", cwd=tmp_path, env=caches)
+    assert "1 broken, 1 identical" in done.output
+    assert "FAILED suite/cupy n=1001: mismatch" in done.output

@@ -9,6 +9,7 @@ import torch
 
 from harness.device.cpu.launchers import torch_cuda
 from harness.device.cpu.launchers.launcher import Launcher, Pointer
+from harness.device.cpu.tensor_map import ELEMENTS, TensorMap
 
 _FLOATS = {"fp16": "float16", "fp32": "float32", "f32": "float32", "fp64": "float64"}
 
@@ -57,8 +58,19 @@ def _descriptor(launcher: Launcher, name: str, descriptor: Any, layout: Any) -> 
     extents = [_integer(each) for each in (*descriptor.shape, *descriptor.strides)]
     if layout is None:
         yield from (_pointer(name, descriptor.base), *extents, _integer(descriptor.padding == "nan"))
-        if hasattr(descriptor, "round_f32_to_tf32"):  # from Triton 3.7 on
+        if hasattr(descriptor, "round_f32_to_tf32"):  # which Triton 3.6 lacks
             yield _integer(descriptor.round_f32_to_tf32)
+    elif layout["fp4_padded"] or layout.get("is_im2col"):
+        raise launcher.unsupported("A tensor descriptor for padded fp4 or for im2col")
     else:
-        raise launcher.unsupported("A tensor descriptor that is made on the host")
+        _pointer(name, descriptor.base)  # which refuses a tensor of the host's
+        yield TensorMap(
+            descriptor.base.data_ptr(),
+            "tfloat32" if getattr(descriptor, "round_f32_to_tf32", False) else ELEMENTS[layout["elem_type"]],
+            extents=tuple(descriptor.shape[::-1]),
+            strides=tuple(stride * layout["elem_size"] for stride in descriptor.strides[-2::-1]),
+            box=tuple(layout["block_size"][::-1]),
+            swizzle=(0, 32, 64, 128)[layout["swizzle"]],
+            fills_nan=descriptor.padding == "nan",
+        ).encode()
     yield from extents
