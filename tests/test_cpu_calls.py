@@ -117,7 +117,7 @@ def test_the_gate_counts_a_header_of_cupys_as_read_and_no_cache(tmp_path):
     (tmp_path / ".gitignore").write_text("cache\n")
     commit(tmp_path)
     (tmp_path / "factor.h").write_text("#define FACTOR 3\n")
-    caches = {"HARNESS_CACHE_DIR": str(tmp_path / "cache"), "TRITON_CACHE_DIR": str(tmp_path / "cache")}
+    caches = {"TRITON_CACHE_DIR": str(tmp_path / "cache")}  # so the PTX names a new file, and is translated anew
     done = harness("gate", "suite.yaml", "--device", "cpu", "--base", "main", cwd=tmp_path, env=caches)
     assert "1 broken, 1 identical" in done.output
     assert "FAILED suite/cupy n=1001: mismatch" in done.output

@@ -29,9 +29,9 @@ class CpuCall:
     @contextlib.contextmanager
     def loading(self) -> Iterator[None]:
         """A file may compile and launch kernels while it is imported."""
-        self._imports.use(self._function.imports)
         resume = functools.partial(self._watchdog.python, self._function, max(self._timeout, LEAST_SECONDS))
         with self._launcher.running((), Order.FORWARD, functools.partial(self._untimed, resume)):
+            self._imports.use(self._function.imports)
             yield
 
     def watched(

@@ -16,6 +16,8 @@ _GPU_WORDS = re.compile(
     r"|\bis_cuda\b|\blib(?:cu|nv|nccl)[\w-]*\.so|from the 'CPU' backend|\b0 active drivers",
     re.I,
 )
+# What a build of torch without CUDA lacks, or gives as None.
+_TORCH_WITH_CUDA = re.compile(r"\btorch\.(?:version\.cuda|accelerator|_C\b.*cuda)", re.I)
 # Their text quotes a name of the user's, which may hold any word.
 _SLIPS = (NameError, AttributeError, LookupError, SyntaxError, ModuleNotFoundError, FileNotFoundError)
 
@@ -44,7 +46,8 @@ def _concerns_gpu(error: BaseException) -> bool:
         modules.append(error.name)
     if any(map(_GPU_PACKAGES.match, modules)):
         return True
-    text = str(error)
-    if isinstance(error, AssertionError) and stack:
-        text += f" {traceback.extract_tb(error.__traceback__)[-1].line}"
+    line = (stack and traceback.extract_tb(error.__traceback__)[-1].line) or ""
+    if _TORCH_WITH_CUDA.search(line):
+        return True
+    text = f"{error} {line}" if isinstance(error, AssertionError) else str(error)
     return not isinstance(error, _SLIPS) and _GPU_WORDS.search(text) is not None

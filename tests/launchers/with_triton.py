@@ -5,6 +5,7 @@ import contextlib
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 DEVICE = triton.runtime.driver.active.get_active_torch_device()
 
@@ -68,6 +69,35 @@ def passed__autotuned(n, x, y):
     tuned[lambda meta: (triton.cdiv(n, meta["BLOCK"]),)](x, y, n)
 
 
+@triton.jit
+def described(from_host, source, target, count):
+    start = tl.program_id(0) * 256
+    from_kernel = tl.make_tensor_descriptor(source, [count], [1], [256])
+    i = start + tl.arange(0, 256)
+    tl.store(target + i, from_host.load([start]) + from_kernel.load([start]), mask=i < count)
+
+
+def passed__tensor_descriptors(n, x, y):
+    triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
+    described[(triton.cdiv(n, 256),)](TensorDescriptor.from_tensor(x, [256]), x, y, n)
+
+
+class Doubling(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return 2 * x
+
+    @staticmethod
+    def backward(context, gradient):
+        launch(gradient, result := torch.empty(gradient.shape, device="cuda"), len(gradient))
+        return result
+
+
+def passed__backward(n, x, y):
+    leaf = torch.zeros_like(x, requires_grad=True)
+    return torch.autograd.grad(Doubling.apply(leaf), leaf, x)[0]
+
+
 def mismatch__wrong_factor(n, x, y):
     launch(x, y, n, 3.0)
 
@@ -97,6 +127,17 @@ def accumulate(source, target, count, BLOCK: tl.constexpr):
 
 def race__between_programs(n, x, y):
     accumulate[(2,)](x, y.zero_(), n, BLOCK=1024)
+
+
+@triton.jit
+def reversed_twice(source, between, target, count):
+    i = tl.arange(0, 1024)
+    tl.store(between + 1023 - i, tl.load(source + i, mask=i < count))
+    tl.store(target + 1023 - i, 2 * tl.load(between + i), mask=1023 - i < count)
+
+
+def race__within_a_program(n, x, y):
+    reversed_twice[(1,)](x, x.new_zeros(1024), y, n)
 
 
 @triton.jit

@@ -1,5 +1,6 @@
 """Replacing the parts of CuPy that a kernel's wrapper uses. The others fail for want of a driver, which is a skip."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -99,6 +100,7 @@ def install(launcher: Launcher) -> None:
         get_array_module=_array_module,
         is_available=lambda: True,
     )
+    cupy.memoize = cupy._util.memoize = lambda for_each_device=False: functools.cache
     vars(cupy.cuda).update(
         Device=lambda device=None: only_device,
         Stream=Stream,

@@ -6,11 +6,13 @@ A call that imports neither sees none, so that torch and `torch.compile` run the
 import builtins
 import importlib
 import importlib.util
+import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
 from harness.device.cpu.launchers.launcher import LIBRARIES, Launcher, package_of
+from harness.results import CellError, Reason
 
 _ADAPTERS = {"triton": "triton_driver", "cupy": "cupy_module"}
 
@@ -21,6 +23,7 @@ class Imports:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self.used: set[str] = set()  # with any that is not installed
+        self._installed: set[str] = set()
         self._import: Callable[..., ModuleType] = builtins.__import__
         builtins.__import__ = self._on_import
 
@@ -31,11 +34,19 @@ class Imports:
         return self._import(name, globals, locals, fromlist, level)
 
     def use(self, packages: Iterable[str]) -> None:
-        for package in sorted(_ADAPTERS.keys() & set(packages) - self.used):
-            adapters = [] if self.used else ["torch_cuda"]
+        for package in sorted(_ADAPTERS.keys() & set(packages)):
             self.used.add(package)
-            if importlib.util.find_spec(package):
-                adapters.append(_ADAPTERS[package])
+            self._install("torch_cuda", "torch")
+            if package in sys.modules or importlib.util.find_spec(package):
+                self._install(_ADAPTERS[package], package)
+
+    def _install(self, adapter: str, package: str) -> None:
+        if adapter in self._installed:
+            return
+        try:
             with self._launcher.own_work():
-                for adapter in adapters:
-                    importlib.import_module(f"{__package__}.{adapter}").install(self._launcher)
+                importlib.import_module(f"{__package__}.{adapter}").install(self._launcher)
+        except (ImportError, AttributeError, OSError) as error:
+            message = f"The CPU device cannot use the {package} that is installed ({error}). Upgrade it, or use a GPU."
+            raise self._launcher.fail(CellError(Reason.UNSUPPORTED, message)) from None
+        self._installed.add(adapter)

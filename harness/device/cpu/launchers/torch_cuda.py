@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
@@ -20,6 +21,8 @@ from harness.gpus import Gpu
 GPU = torch.device("cuda", 0)
 _Tensor: Any = torch.Tensor
 _UNINITIALISED = {torch.empty, torch.empty_like, torch.empty_strided, _Tensor.new_empty, _Tensor.new_empty_strided}
+_TO_PARAMETERS = ("device", "dtype", "non_blocking", "copy")
+_FROM_DATA = {torch.as_tensor, torch.asarray, torch.tensor}
 # What a tensor on the GPU says of itself.
 _ANSWERS = {_Tensor.device.__get__: GPU, _Tensor.is_cuda.__get__: True, _Tensor.is_cpu.__get__: False}
 _ANSWERS[_Tensor.get_device] = 0
@@ -58,9 +61,11 @@ class _OnGpu(TorchFunctionMode):
             if isinstance(args[1], torch.Tensor):
                 args = args[0], "cpu" if is_on_host(args[1]) else GPU, args[1].dtype, *args[2:]
             if isinstance(args[1], str | int | torch.device):
-                return _moved(func(args[0], "cpu", *args[2:], **kwargs), to_gpu=_is_gpu(args[1]), source=args[0])
-        if func in (torch.as_tensor, torch.asarray, torch.tensor) and args and _is_foreign_array(args[0]):
+                args, kwargs = args[:1], dict(zip(_TO_PARAMETERS, args[1:], strict=False)) | kwargs
+        if func in _FROM_DATA and args and _is_foreign_array(args[0]):
             args = from_dlpack(args[0]), *args[1:]
+        elif func in _FROM_DATA and args and isinstance(args[0], np.ndarray):
+            args = _from_numpy(args[0]), *args[1:]
         return self._run(func, args, kwargs)
 
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -78,7 +83,7 @@ class _OnGpu(TorchFunctionMode):
             if isinstance(error, NotImplementedError) or "not implemented for" in str(error):
                 raise self._launcher.unsupported(f"torch's {func.__name__}, with these arguments,") from None
             raise
-        if func in _UNINITIALISED:
+        if func in _UNINITIALISED and result.is_cpu and result.layout is torch.strided:
             result.untyped_storage().fill_(self._launcher.poison)
         if device is not None and given and isinstance(result, torch.Tensor):
             return _moved(result, to_gpu=to_gpu, source=given[0])
@@ -95,6 +100,11 @@ def _is_foreign_array(value: object) -> bool:
 def _keep_on_host(tensor: torch.Tensor) -> None:
     if tensor.layout is torch.strided and tensor.numel():
         _on_host.add(tensor.untyped_storage())
+
+
+def _from_numpy(array: Any) -> torch.Tensor:
+    _keep_on_host(tensor := torch.from_numpy(array))
+    return tensor
 
 
 def _moved(tensor: torch.Tensor, *, to_gpu: bool, source: torch.Tensor | None = None) -> torch.Tensor:
@@ -148,11 +158,12 @@ def _functions(launcher: Launcher) -> dict[str, Callable[..., Any]]:
 
 
 def _for_others(own: Callable[..., Any], replacement: Callable[..., Any]) -> Callable[..., Any]:
-    """torch itself must go on knowing that there is no GPU."""
+    """torch itself, and the harness, must go on knowing that there is no GPU."""
 
     @functools.wraps(own)
     def function(*arguments: Any, **options: Any) -> Any:
-        return (own if package_of(sys._getframe(1).f_globals) == "torch" else replacement)(*arguments, **options)
+        is_told = package_of(sys._getframe(1).f_globals) not in ("torch", "harness")
+        return (replacement if is_told else own)(*arguments, **options)
 
     return function
 
@@ -172,10 +183,26 @@ def _within_mode(launcher: Launcher, function: Callable[..., Any], *arguments: A
         return function(*arguments, **options)
 
 
+def _refuse_autocast(launcher: Launcher) -> None:
+    """With no GPU torch would only warn, and go on in other types."""
+    begin = torch.autocast.__init__
+
+    def refusing(
+        self: Any, device_type: str, dtype: Any = None, enabled: bool = True, *more: Any, **options: Any
+    ) -> None:
+        if device_type == "cuda" and enabled:
+            raise launcher.unsupported("torch.autocast")
+        begin(self, device_type, dtype, enabled, *more, **options)
+
+    torch.autocast.__init__ = refusing  # type: ignore[method-assign]
+
+
 def install(launcher: Launcher) -> None:
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # Inductor would build for a GPU. Uncompiled, the same kernels are launched
     for name, replacement in _functions(launcher).items():
         setattr(torch.cuda, name, _for_others(getattr(torch.cuda, name), replacement))
+    torch.from_numpy = _for_others(torch.from_numpy, _from_numpy)
+    _refuse_autocast(launcher)
     vars(torch.cuda).update(device=_OnlyDevice, device_of=_OnlyDevice)
     vars(torch.cuda.nvtx).update(range=_no_range, range_push=do_nothing, range_pop=do_nothing)
     # torch leaves a mode while that runs one of its functions, and a backward pass comes back to the user's Python.

@@ -156,6 +156,8 @@ def _first_that_fits(launcher: Launcher) -> type:
 
 
 def install(launcher: Launcher) -> None:
+    if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 5):
+        raise ImportError(f"it is {triton.__version__}, and 3.5 is the oldest that works")
     knobs.runtime.interpret = knobs.compilation.disable_line_info = knobs.compilation.store_binary_only = False
     triton.runtime.driver.set_active(_driver(launcher))
     autotuner.Autotuner = _first_that_fits(launcher)
