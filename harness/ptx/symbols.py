@@ -41,12 +41,12 @@ def literal_bits(literal: Integer | Real, kind: str) -> int:
         value = float(literal.value)
     elif literal.width == types.BITS[kind]:
         return literal.bits
-    elif kind in ("f32", "f64"):
+    elif kind in ("f32", "f64", "b32", "u32"):  # the operands of mma are read as their bits
         (value,) = struct.unpack(">f" if literal.width == 32 else ">d", literal.bits.to_bytes(literal.width // 8))
     else:
         raise UnsupportedError(f"a floating-point literal as .{kind}")
     try:
-        return int.from_bytes(struct.pack(">f" if kind == "f32" else ">d", value))
+        return int.from_bytes(struct.pack(">d" if kind == "f64" else ">f", value))
     except OverflowError:
         raise UnsupportedError(f"the literal {value} as .{kind}") from None
 
