@@ -46,6 +46,9 @@ def kernel(*statements, blocks=1):
 
 RIGHT = {
     "all copy one value": kernel("cp.async.ca.shared.global [%s+252], [%in], 4; cp.async.wait_all;", SYNC, READ),
+    "each reads its copy of one value": kernel(
+        "cp.async.ca.shared.global [%s+252], [%in], 4;", SYNC, "cp.async.wait_all;", READ
+    ),
     "no source": kernel("mov.u64 %d0, 1; cp.async.cg.shared.global [%s], [%d0], 16, 0; cp.async.wait_all;"),
     "a short source at the end": kernel(only(0, "cp.async.cg.shared.global [%s], [%in+240], 16, 1;")),
     "own wait before the arrival": kernel(
@@ -102,6 +105,11 @@ WRONG = {
     "plain arrival": (kernel(init(64), SYNC, COPY, ARRIVE, wait(), READ), "race", IN_FLIGHT),
     "no bytes expected": (kernel(init(1), SYNC, BULK, only(0, ARRIVE), wait(), READ), "race", IN_FLIGHT),
     "wrong parity": (kernel(init(1), SYNC, expect(256), BULK, SYNC, wait(1), READ), "race", IN_FLIGHT),
+    "source read by many, then overwritten": (
+        kernel(STORE, SYNC, READ, SYNC, READ, "nanosleep.u32 1;", READ, SYNC, WRITE),
+        "race",
+        IN_FLIGHT,
+    ),
     "only read": (
         kernel(SYNC, STORE, "cp.async.bulk.wait_group.read 0; @%lead ld.global.u32 %r1, [%out];"),
         "race",

@@ -1,5 +1,6 @@
 """Barriers in shared memory, which count arrivals and the bytes of asynchronous copies."""
 
+from harness.ptx.instructions.memory import address_in
 from harness.ptx.operation import Operation, instruction
 
 _SPACES = ("shared", "shared::cta", "shared::cluster")
@@ -8,7 +9,8 @@ _SPACES = ("shared", "shared::cta", "shared::cluster")
 def _start(op: Operation, which: int) -> str:
     """The arguments that all calls begin with. An mbarrier orders the threads that use it, whatever the scope."""
     op.choice("cta", "cluster")
-    return f"thread, {op.site}, {{{'SHARED' if op.choice(*_SPACES) else 'GENERIC'}, {op.address(which)}}}"
+    space = "SHARED" if op.choice(*_SPACES) else "GENERIC"
+    return f"thread, {op.site}, {{{space}, {address_in(op, which, space)}}}"
 
 
 @instruction("mbarrier.init", types=("b64",))

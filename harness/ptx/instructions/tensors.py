@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from harness.ptx.instructions.bulk import ON_MBARRIER, SHARED_SPACES, recipients, reduction
+from harness.ptx.instructions.memory import address_in
 from harness.ptx.operation import Operation, instruction
 from harness.ptx.syntax import Address
 
@@ -61,7 +62,8 @@ def replace(op: Operation) -> str:
     dimension = op.constant(1) if fields[0].count else 0
     if not 0 <= dimension < max(1, fields[0].count):
         raise op.unsupported()
-    start = f"thread, {op.site}, {op.space()}, {op.address(0)}"
+    space = op.space()
+    start = f"thread, {op.site}, {space}, {address_in(op, 0, space)}"
     calls = (f"replace_field({start}, {field.name}, {dimension}, {field.value});" for field in fields)
     return f"u64 value = {op.get(2 if fields[0].count else 1)}; {' '.join(calls)}"
 

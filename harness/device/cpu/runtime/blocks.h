@@ -32,7 +32,7 @@ static void open_block(RunningBlock& block, Cluster& cluster, u32 rank_in_cluste
 }
 
 static void start_block(RunningBlock& block, Index ctaid) {
-    block.ctaid = ctaid, block.number = block_indices.size(), block.smid = (block.number - 1) % launch->grid.sm_count;
+    block.ctaid = ctaid, block.number = block_indices.size(), block.smid = (block.cluster->index * block.cluster->blocks.size() + block.cluster_ctarank) % launch->grid.sm_count;
     block_indices.push_back(ctaid);
     block.synced = 0, block.live_threads = threads_per_block, block.live_warps = block.warps.size();
     for (Barrier& barrier : block.barriers)

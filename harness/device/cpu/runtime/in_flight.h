@@ -96,10 +96,10 @@ static void land(const Piece& piece, u32 block) {
     Touch landed = piece.mark;
     landed.block = block, landed.time = now;
     for_each_cell(*piece.region, piece.offset, piece.size, [&](Cell& cell, u64, u32) {
-        bool was_same_value = false;
+        bool was_same_value = landed.writes && !is_strong(landed) && memcmp(&cell.write, &piece.mark, sizeof(Touch));
         for (Touch* touch : {&cell.write, &cell.witness, &cell.read, &cell.earlier_read})
-            if (!memcmp(touch, &piece.mark, sizeof(Touch))) *touch = landed, was_same_value |= touch != &cell.write;
-        if (landed.writes && was_same_value) cell.witness = landed;
+            if (!memcmp(touch, &piece.mark, sizeof(Touch))) *touch = landed;
+        if (was_same_value) cell.witness = landed;
     });
 }
 

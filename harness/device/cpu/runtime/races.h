@@ -59,12 +59,12 @@ static inline int distance(Touch touch, const Fiber& me) {
     return touch.block != me.home->number ? 2 : touch.rank / 32 != me.rank / 32;
 }
 
-// Of the reads that a later write must follow, a cell keeps the last, and the one that is farthest from it.
+// Of the reads that a later write must follow, a cell keeps the last, and one that is in flight or farthest from it.
 static inline void note_read(Cell& cell, const Access& access) {
     const Fiber& me = access.me;
     if (!precedes(cell.read, me)) {
-        int kept = 2 * distance(cell.earlier_read, me) + !is_strong(cell.earlier_read);
-        if (2 * distance(cell.read, me) + !is_strong(cell.read) > kept || precedes(cell.earlier_read, me)) cell.earlier_read = cell.read;
+        auto weight = [&](Touch touch) { return 8 * (touch.time >= IN_FLIGHT) + 2 * distance(touch, me) + !is_strong(touch); };
+        if (weight(cell.read) > weight(cell.earlier_read) || precedes(cell.earlier_read, me)) cell.earlier_read = cell.read;
     }
     cell.read = access.touch;
 }
