@@ -43,10 +43,11 @@ class Imports:
     def _install(self, adapter: str, package: str) -> None:
         if adapter in self._installed:
             return
+        self._installed.add(adapter)  # already, as the package's own modules import it too
         try:
             with self._launcher.own_work():
                 importlib.import_module(f"{__package__}.{adapter}").install(self._launcher)
         except (ImportError, AttributeError, OSError) as error:
+            self._installed.remove(adapter)
             message = f"The CPU device cannot use the {package} that is installed ({error}). Upgrade it, or use a GPU."
             raise self._launcher.fail(CellError(Reason.UNSUPPORTED, message)) from None
-        self._installed.add(adapter)

@@ -24,7 +24,7 @@ from harness.ptx.symbols import FileNames
 from harness.results import CellError, Reason
 from harness.suite.plan import Plan, PlannedLaunch
 
-LIBRARIES = frozenset({"harness", "torch", "triton", "cupy", "cupyx"})  # whose code is never the user's
+LIBRARIES = frozenset({"harness", "torch", "triton", "cupy", "cupyx", "cupy_backends"})  # none is the user's
 
 Pause = Callable[[], contextlib.AbstractContextManager[None]]
 
