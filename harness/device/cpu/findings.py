@@ -16,8 +16,8 @@ class Describer:
         assert binary.layout is not None
         self._sites, self._texts, self._kernel, self._spans = binary.layout.sites, binary.texts, kernel, spans
 
-    def observations(self, launch: Launch) -> dict[str, str]:
-        """The fields of `Observations`. Raises CellError if the launch has met a fault."""
+    def observations(self, launch: Launch, earlier: dict[str, str]) -> dict[str, str]:
+        """The fields of `Observations`, added to those of earlier launches. Raises CellError at a fault."""
         found = {}
         for report in launch.early_exits:
             if not report.finding:
@@ -32,12 +32,15 @@ class Describer:
             found["early_exit"] = (
                 f"{where}: a barrier is reached by part of a block only, after the other threads have returned."
             )
-        if launch.fault.finding:
-            raise self._fault(launch.fault)
+        if launch.race.finding:
+            found["race"] = self._fault(launch.race).message
         if launch.hazard.finding:
             found["hazard"] = f"{self._race(launch.hazard)}."
         if launch.unset_shared.finding:
             found["unset_shared"] = f"{self._access(launch.unset_shared)}, which no thread has written."
+        found |= earlier
+        if launch.fault.finding:
+            raise _with_cause(self._fault(launch.fault), found)
         return found
 
     def _fault(self, report: Report) -> CellError:
@@ -52,7 +55,7 @@ class Describer:
                     f"{self._element(report)}, {report.extent} bytes past such a boundary. A GPU would fault.",
                 )
             case Finding.DATA_RACE:
-                return CellError(Reason.RACE, f"{self._race(report)}. {_remedy(report)}")
+                return CellError(Reason.RACE, f"{self._race(report)}. {self._remedy(report)}")
             case Finding.NOT_WAITED_FOR:
                 return CellError(Reason.RACE, self._not_waited_for(report))
             case Finding.LOST_UPDATE:
@@ -91,6 +94,13 @@ class Describer:
             "If another thread does the waiting, add a barrier after its wait."
         )
 
+    def _remedy(self, report: Report) -> str:
+        if "async" in self._sites[report.other.site].instruction:
+            return "That access is asynchronous. Wait for it in this thread too, or add a barrier after the wait."
+        if _is_in_one_block(report):
+            return "Add a barrier, or use an atomic."
+        return "Use an atomic, or a second launch, or __threadfence() before the atomic that tells the other block."
+
     def _span(self, report: Report) -> Span:
         return (
             Span("a local array", 0, report.extent, 0, True) if report.span == LOCAL_ARRAY else self._spans[report.span]
@@ -122,6 +132,16 @@ class Describer:
         return f"{Path(frames[-1].file).name}:{frames[-1].line}" if frames else self._kernel
 
 
+def _with_cause(fault: CellError, observed: dict[str, str]) -> CellError:
+    """A race that came first is the likelier cause, unless the fault is a bad address that no stray value explains."""
+    is_address = fault.reason in (Reason.OUT_OF_BOUNDS, Reason.MISALIGNED)
+    if "race" in observed and ("unset_shared" in observed or not is_address):
+        return CellError(Reason.RACE, f"{observed['race']}\nAfter that: {fault}")
+    if "unset_shared" in observed and fault.reason is not Reason.UNSUPPORTED:
+        return CellError(fault.reason, f"{fault}\nBefore that: {observed['unset_shared']}")
+    return fault
+
+
 def _who(party: Party) -> str:
     return f"thread {tuple(party.thread)} of block {tuple(party.block)}"
 
@@ -132,9 +152,3 @@ def _verb(party: Party) -> str:
 
 def _is_in_one_block(report: Report) -> bool:
     return tuple(report.party.block) == tuple(report.other.block)
-
-
-def _remedy(report: Report) -> str:
-    if _is_in_one_block(report):
-        return "Add a barrier, or use an atomic."
-    return "Use an atomic, or a second launch, or __threadfence() before the atomic that tells the other block."
