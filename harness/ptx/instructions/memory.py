@@ -27,11 +27,15 @@ def load(op: Operation) -> str:
     op.ignore(*_CACHE_HINTS)
     pointer = _parameter(op, 1, size * len(targets))
     if pointer is None:
+        is_parameter = any(each.startswith("param") for each in op.modifiers)
         space, strength = _space(op), _strength(op)
+        address = address_in(op, 1, space)
+        if is_parameter and space == "GLOBAL":
+            address = whole_parameter_address(address)
         if strength == "WEAK" and _precedes_atomic(op):
             strength = "PEEK"
         how = f"{space} | {strength} | {size * len(targets)}"
-        pointer = f"ptx_load(thread, {op.site}, {how}, {address_in(op, 1, space)})"
+        pointer = f"ptx_load(thread, {op.site}, {how}, {address})"
     statements = (op.set(each, f"loaded[{at}]") for at, each in enumerate(targets))
     return f"auto loaded = (const {held}*)({pointer}); {' '.join(statements)}"
 
@@ -92,6 +96,11 @@ def _space(op: Operation) -> str:
     if op.choice("param", "param::entry", "param::func"):
         return "GLOBAL" if op.names.function.is_kernel else "LOCAL"
     return op.space()
+
+
+def whole_parameter_address(address: str) -> str:
+    """LLVM may keep only 32 bits of the address of a kernel's parameter. All of those lie near the first."""
+    return f"(thread->grid->parameters[0] + s32(u32({address}) - u32(thread->grid->parameters[0])))"
 
 
 def _named(op: Operation, which: int) -> tuple[Memory, int] | None:

@@ -1,6 +1,7 @@
 """Moving values between registers, and addresses between state spaces."""
 
 from harness.ptx import types
+from harness.ptx.instructions.memory import whole_parameter_address
 from harness.ptx.operation import Operation, instruction
 
 _WINDOWS = {"SHARED": "SHARED_WINDOW", "LOCAL": "LOCAL_WINDOW", "GLOBAL": "0"}
@@ -31,9 +32,12 @@ def select(op: Operation) -> str:
 @instruction("cvta")
 def convert_address(op: Operation) -> str:
     is_to_space = op.flag("to")
-    space = "GLOBAL" if op.choice("param", "param::entry") else op.space()
+    is_parameter = op.choice("param", "param::entry")
+    space = "GLOBAL" if is_parameter else op.space()
     if space not in _WINDOWS or op.type != "u64":
         raise op.unsupported()
+    if is_parameter:
+        return op.set(0, whole_parameter_address(op.get(1)))
     return op.set(0, f"{op.get(1)} {'-' if is_to_space else '+'} {_WINDOWS[space]}")
 
 
