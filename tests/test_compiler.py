@@ -138,14 +138,6 @@ def test_the_key_covers_what_nvcc_finds_by_itself(tmp_path, nvrtc, own_cache):
     assert len({binary.digest for binary, _ in builds}) == 3
 
 
-def test_the_key_covers_what_the_hosts_compiler_finds_by_itself(tmp_path, own_cache):
-    kernel = "#ifdef HARNESS_CPU\n#include <factor.h>\n#else\n#define FACTOR 2\n#endif\n" + WITH_FACTOR
-    suite = write_suite(tmp_path / "src", kernel=kernel)
-    for factor, result in ((2, "passed"), (3, "mismatch")):
-        (tmp_path / "factor.h").write_text(f"#define FACTOR {factor}\n")
-        assert run(suite, "-k", "n == 100", env=own_cache | {"CPATH": str(tmp_path)}).results() == {result}
-
-
 def test_a_linked_header_includes_what_lies_beside_the_link(tmp_path, nvrtc, own_cache):
     source = with_headers(tmp_path, kernel='#include "outer.cuh"\n' + WITH_FACTOR)
     (tmp_path / "outer.cuh").symlink_to("inner/outer.cuh")

@@ -14,7 +14,7 @@ from test_containment import is_running, session_of, wait_for
 
 from harness.compiler import processes
 from harness.compiler.binary import Unit
-from harness.compiler.host import HostCompiler
+from harness.compiler.host import CpuCompiler, HostCompiler
 from harness.compiler.nvrtc import MissingCompilerError, Nvrtc
 from harness.compiler.sources import snapshot
 from harness.results import CellError, Reason
@@ -131,7 +131,7 @@ def test_a_cxx_that_cannot_be_run_is_a_missing_compiler(tmp_path, monkeypatch, c
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CXX", command)
     with pytest.raises(MissingCompilerError, match="CXX"):
-        HostCompiler(tmp_path, vouched=True)
+        HostCompiler(tmp_path)
 
 
 def test_cxx_may_be_relative_to_the_working_directory(tmp_path, monkeypatch):
@@ -139,4 +139,4 @@ def test_cxx_may_be_relative_to_the_working_directory(tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CXX", "./compiler")
-    assert compile_text(HostCompiler(scratch, vouched=True), tmp_path, KERNEL).image
+    assert compile_text(CpuCompiler(Nvrtc(), HostCompiler(scratch)), tmp_path, KERNEL).image

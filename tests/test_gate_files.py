@@ -92,9 +92,7 @@ def outside_header_by_relative_path(project):
 def outside_header_that_nvcc_finds(project):
     if toolkit.find_nvcc() is None:
         pytest.skip("needs nvcc")
-    words = outside_header(project, "compiler: nvcc\noptions: -Xcompiler=-I{}")
-    put({"suites/kernel.cu": "#ifdef HARNESS_CPU\n#define FACTOR 2\n#endif\n" + Path("suites/kernel.cu").read_text()})
-    return words
+    return outside_header(project, "compiler: nvcc\noptions: -Xcompiler=-I{}")
 
 
 @pytest.mark.parametrize(

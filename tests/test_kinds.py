@@ -11,15 +11,6 @@ VARIANTS = [
     for path in sorted((TESTS / "kinds").glob("*.yaml"))
     for name in yaml.safe_load(path.read_text())["variants"]
 ]
-BEYOND_THE_CPU = {
-    ("semantics", "passed__inline_ptx"): "inline PTX",
-    ("semantics", "passed__tensor_cores"): "tensor cores",
-    ("semantics", "passed__with_cub"): "CUB",
-    ("launches", "passed__cooperative"): "a grid-wide barrier",
-    ("launches", "passed__cluster"): "thread-block clusters",
-    ("launches", "passed__cluster_in_source"): "thread-block clusters",
-    ("launches", "passed__all_of_cub"): "CUB",
-}
 # What a GPU may make of a fault that the CPU names exactly. docs/cpu.md explains each.
 A_RACE = {"passed", "mismatch", "unstable", "unwritten"}
 HIDDEN_BY_A_GPU = {
@@ -59,21 +50,12 @@ def finished(suite, device):
 @pytest.mark.parametrize(("suite", "variant"), VARIANTS)
 def test_every_cell_gets_the_result_in_its_name(suite, variant, device):
     wanted = {variant.partition("__")[0]}
-    if device == "cpu" and (suite, variant) in BEYOND_THE_CPU:
-        wanted = {"unsupported"}
     if device == "cuda":
         wanted |= HIDDEN_BY_A_GPU.get(variant, set())
     cells = finished(suite, device).of(variant)
     assert cells
     for cell in cells:
         assert (cell["reason"] or cell["outcome"]) in wanted, (cell["case"], cell["message"])
-
-
-@pytest.mark.parametrize(("suite", "variant"), BEYOND_THE_CPU)
-def test_what_the_cpu_cannot_execute_is_named(suite, variant):
-    cell = finished(suite, "cpu").of(variant)[0]
-    assert cell["outcome"] == "skipped"
-    assert BEYOND_THE_CPU[suite, variant] in cell["message"]
 
 
 @pytest.mark.parametrize(

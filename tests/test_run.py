@@ -163,14 +163,10 @@ def test_with_no_cxx_compiler_it_still_compiles_for_gpus(tmp_path):
     assert run(write_suite(tmp_path, kernel=KERNEL + "oops"), env=NO_COMPILER).results() == {"compile_error"}
 
 
-def test_with_no_nvrtc_it_still_executes(tmp_path, no_nvrtc):
+def test_with_no_nvrtc_no_kernel_is_executed(tmp_path, no_nvrtc):
     finished = run(write_suite(tmp_path), env=no_nvrtc)
-    assert (finished.code, finished.json["targets"], finished.results()) == (3, [], {"passed"})
+    assert (finished.code, finished.json["targets"], finished.results()) == (3, [], {"unsupported"})
     assert "cuda13" in finished.output
-    misspelt = run(write_suite(tmp_path, kernel=KERNEL.replace("x[i]", "z[i]")), env=no_nvrtc)
-    assert misspelt.results() == {"compile_error"}
-    assert "kernel.cu:3" in misspelt.output
-    assert run(write_suite(tmp_path, SUITE.replace("int32", "int64")), env=no_nvrtc).results() == {"signature"}
 
 
 def test_with_neither_there_is_no_answer(tmp_path, no_nvrtc):

@@ -25,7 +25,9 @@ extern "C" __global__ void twice(int n, int has_barrier, const float* x, float* 
 }
 """
 RACY_SUITE = SUITE.replace("[n, x, y]", "[n, has_barrier, x, y]") + "let: {has_barrier: 1 if gpu.real else 0}\n"
-PTX_KERNEL = KERNEL + KERNEL.replace("twice", "ptx").replace("if (i", 'asm volatile("membar.gl;");\n    if (i')
+PTX_KERNEL = KERNEL + KERNEL.replace("twice", "ptx").replace(
+    "if (i", 'asm volatile("{ .reg .b32 t; mov.u32 t, %pm0; }");\n    if (i'
+)
 PTX_SUITE = SUITE + "  ptx:\n    launch: {<<: *launch, kernel: ptx}\n"
 NOT_FOR_T4 = "#if __CUDA_ARCH__ < 800\n#error needs Ampere\n#endif\n" + KERNEL
 

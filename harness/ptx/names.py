@@ -3,12 +3,12 @@
 import bisect
 import contextlib
 import itertools
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.ptx import types
+from harness.ptx.benign_loads import BenignLoads
 from harness.ptx.symbols import Symbols, size_of
 from harness.ptx.syntax import (
     BranchTargets,
@@ -50,12 +50,16 @@ class _Level:
     meanings: dict[str, Register | Memory] = field(default_factory=dict)
 
 
-def instructions(scope: Scope) -> Iterator[Instruction]:
+def statements(scope: Scope) -> Iterator[Instruction | Label]:
     for statement in scope.statements:
         if isinstance(statement, Scope):
-            yield from instructions(statement)
-        elif isinstance(statement, Instruction):
+            yield from statements(statement)
+        elif isinstance(statement, Instruction | Label):
             yield statement
+
+
+def instructions(scope: Scope) -> Iterator[Instruction]:
+    return (each for each in statements(scope) if isinstance(each, Instruction))
 
 
 def identifier(name: str) -> str:
@@ -76,8 +80,8 @@ class Names:
         self._scopes = 0
         self._parameters = {each.name: at for at, each in enumerate((*function.results, *function.parameters))}
         self._arrays: dict[int, str] = {}  # the compiler's local memory, by the offset of each array in it
-        # Those that lie after the instruction that is being translated.
-        self.atomics = deque(each for each in self.instructions if each.opcode.startswith(("atom.", "red.")))
+        self.benign_loads = BenignLoads(list(statements(function.body)))
+        self.at = -1  # the position among those statements of the one that is being translated
 
     @contextlib.contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:

@@ -66,6 +66,7 @@ class _Translator:
     def _scope(self, scope: Scope) -> Iterator[str]:
         with self.names.inside(scope):
             for statement in scope.statements:
+                self.names.at += isinstance(statement, Instruction | Label)
                 if isinstance(statement, Instruction):
                     yield self._instruction(statement)
                 elif isinstance(statement, Label):
@@ -79,8 +80,6 @@ class _Translator:
         if instruction.position is not self._position:
             self._position = instruction.position
             symbols.note_line(self.names.function.name, instruction.position)
-        if self.names.atomics and self.names.atomics[0] is instruction:
-            self.names.atomics.popleft()
         operation = Operation(instruction, rule.name if rule else "", self.names)
         guard = f"if ({operation.get(instruction.guard, 'pred')}) " if instruction.guard else ""
         try:

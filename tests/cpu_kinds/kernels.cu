@@ -61,8 +61,8 @@ KERNEL(race__runs_past_a_barrier_beside_a_return) {
     y[I] = 2 * x[I];
 }
 
-KERNEL(race__two_barriers) {
-    if (T < 32) {
+template <int SPLIT> __device__ void two_barriers(const float* x, float* y, float* spare) {
+    if (T < SPLIT) {
         __syncthreads();
         y[I] = 2 * x[I];
     } else {
@@ -70,6 +70,8 @@ KERNEL(race__two_barriers) {
         __syncthreads();
     }
 }
+KERNEL(passed__a_barrier_for_each_warp) { two_barriers<32>(x, y, spare); }
+KERNEL(race__two_barriers_in_one_warp) { two_barriers<16>(x, y, spare); }
 
 template <bool ARRIVES_LAST> __device__ void hand_over(const float* x, float* y) {
     __shared__ float tile[64];
@@ -130,6 +132,18 @@ KERNEL(race__two_values_to_one_flag) { *flags = 1 + blockIdx.x, y[I] = 2 * x[I];
 KERNEL(race__flag_read_then_written) {
     if (*flags == 0) *flags = 1, atomicAdd(spare, 1);
     y[I] = 2 * x[I];
+}
+
+KERNEL(passed__flag_set_unless_it_is) {
+    y[I] = 2 * x[I];
+    if (*flags == 0) *flags = 1;
+}
+
+KERNEL(race__bit_set_by_one_thread_and_kept_by_the_others) { *flags |= I == 0, y[I] = 2 * x[I]; }
+
+KERNEL(race__maximum_without_an_atomic) {
+    y[I] = 2 * x[I];
+    if (int(I) > *flags) *flags = I;
 }
 
 KERNEL(passed__neighbouring_bytes) { ((char*)flags)[I] = 1 + T, y[I] = 2 * x[I]; }

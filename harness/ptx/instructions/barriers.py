@@ -11,7 +11,7 @@ def block_barrier(op: Operation) -> str:
     is_aligned, action = op.flag("aligned") or op.name == "bar", op.required("sync", "arrive", "red")
     operands = op.operands[1:-1] if action == "red" else op.operands
     threads = op.get(operands[1], "u32") if len(operands) > 1 else "0"
-    # All threads must meet at one __syncthreads() of the source. Named barriers are meant to be reached from anywhere.
+    # The lanes of a warp must meet at one __syncthreads() of the source. Another warp may wait at another one.
     lines = op.names.symbols.barrier_lines
     line = lines.setdefault(op.instruction.position, len(lines) + 1) if is_aligned and len(operands) == 1 else 0
     call = f"ptx_barrier(thread, {op.site}, {op.get(int(action == 'red'), 'u32')}, {threads}, {line}"

@@ -1,14 +1,11 @@
 """Loads, stores and fences."""
 
-import itertools
-
 from harness.ptx import types
 from harness.ptx.names import Memory
 from harness.ptx.operation import Operation, instruction
-from harness.ptx.syntax import Address, Instruction
+from harness.ptx.syntax import Address
 
 _CACHE_HINTS = ("ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc", "L1::", "L2::")
-_NEAR = 16  # how many of the atomics after a load it may belong to
 
 
 def scope(op: Operation) -> str:
@@ -32,10 +29,13 @@ def load(op: Operation) -> str:
         address = address_in(op, 1, space)
         if is_parameter and space == "GLOBAL":
             address = whole_parameter_address(address)
-        if strength == "WEAK" and _precedes_atomic(op):
+        benign, at, function = op.names.benign_loads, op.names.at, "ptx_load"
+        if strength == "WEAK" and benign.precedes_atomic(at):
             strength = "PEEK"
+        elif strength == "WEAK" and benign.only_updates_flag(at):
+            function = "ptx_locate"
         how = f"{space} | {strength} | {size * len(targets)}"
-        pointer = f"ptx_load(thread, {op.site}, {how}, {address})"
+        pointer = f"{function}(thread, {op.site}, {how}, {address})"
     statements = (op.set(each, f"loaded[{at}]") for at, each in enumerate(targets))
     return f"auto loaded = (const {held}*)({pointer}); {' '.join(statements)}"
 
@@ -131,16 +131,3 @@ def address_in(op: Operation, which: int, space: str) -> str:
     if space == "GENERIC" and (named := _named(op, which)) and named[0].space in ("shared", "local"):
         return f"{named[0].space.upper()}_WINDOW + {op.address(which)}"
     return op.address(which)
-
-
-def _precedes_atomic(op: Operation) -> bool:
-    """Whether a load may only guess at what an atomic will find, as before a compare-and-swap or an atomic maximum."""
-    return any(_may_follow(op, atomic) for atomic in itertools.islice(op.names.atomics, _NEAR))
-
-
-def _may_follow(op: Operation, atomic: Instruction) -> bool:
-    words = atomic.opcode.split(".")
-    if op.operand(1) in atomic.operands:
-        return True
-    is_in_one_space = ("shared" in words) == ("shared" in op.instruction.opcode.split("."))
-    return is_in_one_space and not {"cas", "min", "max"}.isdisjoint(words)

@@ -74,11 +74,11 @@ static void arrive(RunningBlock& block, Warp& warp) {
     Fiber& leader = *warp.lanes[__builtin_ctz(warp.live)];
     Arrival own = arrival_of(leader);
     Barrier& barrier = block.barriers[own.number];
-    if (!barrier.arrived) barrier.first = &leader, barrier.expected = own.threads, barrier.line = own.line;
+    if (!barrier.arrived) barrier.first = &leader, barrier.expected = own.threads;
     for_each_lane(warp, warp.live, [&](Fiber& lane) {
         const Arrival& each = arrival_of(lane);
-        bool is_elsewhere = each.number != own.number || (each.line && barrier.line && each.line != barrier.line);
-        if (is_elsewhere) fail(lane, lane.site, RACE, "waits at a barrier while {other} waits at another. Make all of them pass through one", barrier.first);
+        bool is_elsewhere = each.number != own.number || (each.line && own.line && each.line != own.line);
+        if (is_elsewhere) fail(lane, lane.site, RACE, "waits at a barrier while {other} waits at another. Make all of them pass through one", &leader);
         barrier.votes += 1 << 16 | each.vote;
         if (!own.waits) lane.status = READY;
     });

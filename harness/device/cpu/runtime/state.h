@@ -72,7 +72,7 @@ struct Warp {
 
 struct Barrier {
     u32 arrived, expected;     // in threads, 32 for each warp. `expected` is 0 for the whole block
-    u32 waiting, votes, line;  // a mask of warps; as ptx_barrier gives them; as ptx_barrier takes it
+    u32 waiting, votes;        // a mask of warps; as ptx_barrier gives them
     Fiber* first;
     Knowledge knows;
 };

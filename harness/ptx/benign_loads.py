@@ -1,0 +1,80 @@
+"""Two idioms in which a plain load races with other threads' stores, and no harm comes of it."""
+
+import bisect
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from harness.ptx.syntax import Address, Instruction, Label, Name, Operand, Pair, Vector
+
+_NEAR_ATOMICS = 16  # how many of those after a load it may belong to
+_NEAR_STATEMENTS = 10
+# Doing one of these twice to a flag is as good as doing it once.
+_IDEMPOTENT = ("or.", "and.", "min.", "max.", "setp.", "selp.", "mov.", "cvt.")
+
+
+class BenignLoads:
+    """Of one function. A load is named by its position among the statements."""
+
+    def __init__(self, statements: Sequence[Instruction | Label]) -> None:
+        self._statements = statements
+        self._instructions = {at: each for at, each in enumerate(statements) if isinstance(each, Instruction)}
+        self._atomics = [at for at, each in self._instructions.items() if each.opcode.startswith(("atom.", "red."))]
+
+    def precedes_atomic(self, at: int) -> bool:
+        """Whether it only guesses at what an atomic will find, as before a compare-and-swap or an atomic maximum."""
+        load, first = self._instructions[at], bisect.bisect(self._atomics, at)
+        for atomic in (self._instructions[each] for each in self._atomics[first : first + _NEAR_ATOMICS]):
+            is_in_one_space = (".shared" in atomic.opcode) == (".shared" in load.opcode)
+            may_change_nothing = not {"cas", "min", "max"}.isdisjoint(atomic.opcode.split("."))
+            if load.operands[1] in atomic.operands or (is_in_one_space and may_change_nothing):
+                return True
+        return False
+
+    def only_updates_flag(self, at: int) -> bool:
+        """As in `flags |= 2` or `if (!seen) seen = 1`: the value serves nothing but a store to the same place.
+
+        Such threads race only if they store different values, and that is found at the stores.
+        """
+        load = self._instructions[at]
+        derived, uses, skips_to = set(_names(load.operands[:1])), 0, None
+        following = self._statements[at + 1 : at + _NEAR_STATEMENTS]
+        for position, each in enumerate(following):
+            if isinstance(each, Label):
+                return False
+            used = sum(name in derived for name in _reads(each))
+            uses += used
+            if each.opcode.startswith("st.") and each.operands[:1] == load.operands[1:2]:
+                is_all_that_is_skipped = skips_to is None or skips_to in following[position + 1 : position + 2]
+                return is_all_that_is_skipped and 0 < uses == sum(self._uses[name] for name in derived)
+            if each.opcode.startswith("bra") and used and skips_to is None:
+                skips_to = Label("".join(_names(each.operands)))
+            elif not each.opcode.startswith(_IDEMPOTENT) and (used or skips_to or each.opcode.startswith("bar")):
+                return False
+            elif used or skips_to:
+                derived.update(_names(each.operands[:1]))
+        return False
+
+    @cached_property
+    def _uses(self) -> Counter[str]:
+        return Counter(name for each in self._instructions.values() for name in _reads(each))
+
+
+def _reads(instruction: Instruction) -> Iterator[str]:
+    """The first operand is a result, unless it is an address or the instruction has none."""
+    has_no_result = instruction.opcode.startswith(("bar.sync", "bar.arrive", "bar.warp", "barrier.sync", "brx"))
+    skipped = 0 if has_no_result or any(isinstance(each, Address) for each in instruction.operands[:1]) else 1
+    yield from _names(instruction.operands[skipped:])
+    if instruction.guard:
+        yield instruction.guard.text
+
+
+def _names(operands: Sequence[Operand]) -> Iterator[str]:
+    for operand in operands:
+        match operand:
+            case Name(text) | Address(Name(text)):
+                yield text
+            case Vector(elements):
+                yield from _names(elements)
+            case Pair():
+                yield from _names(operand)
