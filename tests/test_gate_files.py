@@ -25,11 +25,7 @@ OTHER = '#include "tile.h"\n__global__ void other(float* x) { *x = TILE; }\n'
 TRITON = "import triton\n\n@triton.jit\ndef kernel(x):\n    return x + 1\n"
 CUPY = 'import cupy\n\nkernel = cupy.RawKernel("""__global__ void k(int* x) { *x = 1; }""", "k")\n'
 BY_MACRO = ("kernel.cu", '#include "factor.cuh"', '#define NAME "factor.cuh"\n#include NAME')
-ASSEMBLY = (
-    "kernel.cu",
-    "    if (i",
-    '    asm("mov.u32 %0, %0;" : "+r"(i));\n    asm volatile("pmevent 1;");\n    if (i',
-)
+ASSEMBLY = ("kernel.cu", "    if (i", '    asm volatile("{ .reg .b32 count; mov.u32 count, %pm0; }");\n    if (i')
 
 
 def put(files):

@@ -84,6 +84,8 @@ def test_host_code_has_no_part_in_the_cubin(nvrtc, tmp_path, host):
         ("#include <limits.h>\n#include <math.h>\nconstexpr float top = INFINITY;", "(top > INT_MAX ? 2 : 0)"),
         ("#include <cufft.h>\n#include <cuda.h>", "sizeof(CUtensorMap) / sizeof(cufftComplex) / 8"),
         ("#ifdef __linux__\n#include <unistd.h>\n#else\n#error no\n#endif", "2"),
+        ("#include <tuple>\n#include <type_traits>\nusing V = std::void_t<int>;", "std::get<0>(std::make_tuple(2))"),
+        ("#include <cub/cub.cuh>\nusing WarpScan = cub::WarpScan<int>;", "(sizeof(WarpScan) ? 2 : 0)"),
         ("typedef unsigned long uint64_t;", "sizeof(uint64_t) / 4"),
     ],
 )

@@ -53,11 +53,11 @@ class Checker:
         return Checked(
             workload=self.problem(0).workload,
             accuracy=Accuracy(max(tally.error for tally in tallies), relative),
-            repeatable=[tally.checksum for tally in trials[0].tallies]
-            == [tally.checksum for tally in trials[2].tallies],
+            repeatable=trials[0].checksums == trials[2].checksums,
             audits=audit(self._runner.device, self.problem(0)),
             early_exit=trials[0].observations.early_exit,
             supplied=self.problem(0).instance.inputs.scalars,
+            checksums=trials[0].checksums,
             untried=trials[0].observations.untried,
         )
 

@@ -26,3 +26,4 @@ class Checked:
     early_exit: str | None
     supplied: dict[str, Value]
     untried: str | None = None
+    checksums: tuple[int, ...] = ()  # of the bits of the first launch's outputs

@@ -28,6 +28,10 @@ class Trial:
     tallies: tuple[Tally, ...]  # one for each output
     observations: Observations
 
+    @property
+    def checksums(self) -> tuple[int, ...]:
+        return tuple(tally.checksum for tally in self.tallies)
+
 
 @dataclass(frozen=True)
 class TrialRunner:

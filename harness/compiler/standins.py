@@ -81,7 +81,7 @@ _GLOBAL = re.compile(
     r"|isnan|isinf|isfinite|signbit|memcpy|memset|printf|size_t|ptrdiff_t|u?int(?:\d+|ptr|max)_t"
 )
 _TRAITS = re.compile(
-    r"is_\w+|(?:enable_if|conditional|decay|common_type|(?:remove|add|make)_\w+?)(?:_t)?|\w+_(?:type|constant)"
+    r"is_\w+|void_t|(?:enable_if|conditional|decay|common_type|(?:remove|add|make)_\w+?)(?:_t)?|\w+_(?:type|constant)"
 )
 _BY_NAME = {"numeric_limits": "limits", "array": "array", "tuple": "tuple", "get": "tuple", "make_tuple": "tuple"}
 _UTILITY = {"pair", "make_pair", "swap", "declval", "index_sequence", "integer_sequence", "make_index_sequence"}
@@ -118,11 +118,12 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
         headers += [header for header, kind in kinds.items() if any(kind in word for word in wanted)]
     lines = [f"#include <{header}>" for header in headers]
     if "cub/cub.cuh" in absent:
+        named = wanted.union(re.findall(r"\bcub\s*::\s*(\w+)", code))  # as in `using BlockScan = cub::BlockScan<...>`
         lines += (
             f"#include <cub/{level.lower()}/{re.sub(r'(?<=.)(?=[A-Z])', '_', level + name).lower()}.cuh>"
             for level, names in _CUB.items()
             for name in names
-            if level + name in wanted
+            if level + name in named
         )
     lines += [f"#ifndef {name}\n#define {name} {_MACROS[name]}\n#endif" for name in sorted(wanted & _MACROS.keys())]
     types = _TYPES | _LIBRARY_TYPES if absent else _TYPES
@@ -141,7 +142,7 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
 def _standard_names(names: set[str]) -> list[str]:
     lines = [_ORDERING] if names & {"min", "max", "clamp"} else []
     for name in sorted(names):
-        header = "type_traits" if _TRAITS.fullmatch(name) else "utility" if name in _UTILITY else _BY_NAME.get(name)
+        header = _BY_NAME.get(name) or ("utility" if name in _UTILITY else _TRAITS.fullmatch(name) and "type_traits")
         if _GLOBAL.fullmatch(name):
             lines.append(f"namespace std {{ using ::{name}; }}")
         elif header:
