@@ -74,7 +74,9 @@ class Operation:
     def elements(self, which: int | Operand) -> tuple[Operand, ...]:
         """Those of a vector, or else the operand alone."""
         operand = self.operand(which)
-        return operand.elements if isinstance(operand, Vector) else (operand,)
+        if not (found := operand.elements if isinstance(operand, Vector) else (operand,)):
+            raise self.unsupported()
+        return found
 
     def pair(self, which: int) -> tuple[Operand, Operand]:
         """The halves of `d|p`. If there is only `d`, setting the second does nothing."""
@@ -98,7 +100,7 @@ class Operation:
             return types.reinterpreted(f"{literal_bits(operand, kind):#x}ull", "b128", kind)
         if isinstance(operand, Vector) and len(operand.elements) == 1:
             return self.get(operand.elements[0], kind)
-        if not isinstance(operand, Name):
+        if not isinstance(operand, Name) or (operand.negated and kind != "pred"):
             raise self.unsupported()
         value, source = self._named(operand.text)
         if operand.offset:
