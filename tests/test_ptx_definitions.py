@@ -69,7 +69,9 @@ def scales():
         {
             "cvt.rz.ue8m0x2.f32 d16, b32, a32": np.array([0, 0, 0, 127, 127, 254, 255, 255] * 4, "u2"),
             "cvt.rp.satfinite.ue8m0x2.f32 d16, b32, a32": np.array([0, 0, 1, 127, 128, 254, 254, 255] * 4, "u2"),
-            "shr.b32 b32, a32, 16; cvt.rp.ue8m0x2.bf16x2 d16, b32": np.array([0, 0, 1, 127, 128, 255, 255, 255] * 4, "u2"),
+            "shr.b32 b32, a32, 16; cvt.rp.ue8m0x2.bf16x2 d16, b32": np.array(
+                [0, 0, 1, 127, 128, 255, 255, 255] * 4, "u2"
+            ),
             "cvt.rn.bf16x2.ue8m0x2 d32, c16": widened | 0x40 << 16,
         },
     )

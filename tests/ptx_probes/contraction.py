@@ -23,7 +23,7 @@ _SINGLE = spelt(
     "add.f32 d32, t, c32",
     f"{_T}; @p bra over; add.f32 c32, c32, e32; over: add.f32 d32, t, c32",
     f"{_T}; add.f32 d32, t, c32; @p bra over; st.global.f32 [result], t; over: neg.f32 d32, d32",
-    f"{_T}; {{ .reg .b32 t; {_U.replace('u,', 't,')}; mov.b32 x, t; }} add.f32 y, t, c32; {_BOTH}",
+    f"mov.b32 t, e32; {{ .reg .b32 t; {_T}; sub.f32 x, t, e32; }} add.f32 y, t, c32; {_BOTH}",
 )
 _OTHER = ".reg .b{1} t; {{ mul.{0} t, a{1}, b{1}; }} sub.{0} d{1}, t, c{1}".format
 

@@ -3,16 +3,16 @@
 from ptx_probes._tables import integer_rows, paired, spelt, table
 
 _SCALAR = spelt(
-    "{vadd|vsub|vabsdiff|vmin|vmax}.{u32.u32.u32|s32.s32.s32.sat|u32.u32.u32.sat|u32.s32.u32} d32, a32, b32",
-    "{vadd|vsub}.{s32.u32.s32|s32.s32.s32.sat|u32.u32.u32.sat} d32, a32.b1, b32.h1",
-    "{vabsdiff|vsub}.{u32.u32.u32|s32.s32.s32}{|.sat}.add d32, {a32.h0, b32.b3|a32, b32}, c32",
+    "{vadd|vsub|vabsdiff|vmin|vmax}.{u32.u32.u32|s32.s32.s32.sat|u32.s32.u32} d32, a32, b32",
+    "{vadd|vsub}.{s32.u32.s32|s32.s32.s32.sat} d32, a32.b1, b32.h1",
+    "{vabsdiff|vsub}.{u32.u32.u32|s32.s32.s32|s32.s32.s32.sat}.add d32, {a32.h0, b32.b3|a32, b32}, c32",
     "{vshl|vshr}.{u32.u32|s32.s32|u32.s32|s32.u32}.u32{.clamp|.wrap} d32, a32, b32.b0",
     "{vshl|vshr}.u32.u32.u32.clamp.add d32, a32, b32, c32",
     "vshl.u32.u32.u32.wrap.add d32, a32.b1, b32.b2, c32",
     "vset.{u32.u32|s32.u32}.{lt|ne} d32, a32, b32",
     "vset.s32.s32.ge.add d32, a32.b0, b32.h1, c32",
-    "vmad.{s32.s32.s32|s32.u32.s32}{|.sat|.po.shr7|.sat.shr15} d32, {a32.h0, b32.h1|a32, b32}, c32",
-    "vmad.u32.u32.u32{|.po} d32, {a32.b3, b32.h1|a32, b32}, c32",
+    "vmad.s32.s32.s32{|.sat|.po.shr7|.sat.shr15} d32, {a32.h0, b32.h1|a32, b32}, c32",
+    "vmad.{u32.u32.u32|s32.u32.s32}{|.po} d32, {a32.b3, b32.h1|a32, b32}, c32",
 )
 _SIMD = spelt(
     "{vadd|vsub|vavrg|vabsdiff|vmin|vmax}{2|4}.{u32.u32.u32|s32.s32.s32.sat} d32, a32, b32, c32",

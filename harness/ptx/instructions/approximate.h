@@ -27,7 +27,7 @@ APPROXIMATION f32 cos_approx_f32(f32 x) { return __builtin_cos(reduced_angle(x))
 APPROXIMATION f32 div_approx_f32(f32 a, f32 b) {
     a = flushed_if<ftz>(a), b = flushed_if<ftz>(b);
     if (__builtin_fabsf(b) < 0x1p-126f) a *= 0x1p24f, b *= 0x1p24f;
-    return flushed_if<ftz>(a * flushed(1 / b));
+    return BITS(f32, (narrowed<F32, ftz ? modifier::ftz : 0>(f64(a) * flushed(1 / b))));
 }
 
 APPROXIMATION f32 div_full_f32(f32 a, f32 b) {

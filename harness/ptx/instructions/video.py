@@ -21,11 +21,10 @@ _PART_BITS = {"b": 8, "h": 16, "": 32}
 
 @instruction("vadd", "vsub", "vabsdiff", "vmin", "vmax", "vshl", "vshr", "vset", types=_WORDS)
 def scalar(op: Operation) -> str:
-    """With `.min`, `.max`, a part as the result, or `.sat` on mixed types or a shift, a GPU departs from the ISA."""
-    result, *kinds = _types(op)
-    value = _result(op, op.name)
-    if kinds == [result, result] and op.name not in ("vshl", "vshr") and op.flag("sat"):
-        value = f"saturated<{result}>({value})"
+    """With `.min`, `.max`, a part as the result, or `.sat` on any u32, a GPU departs from the ISA."""
+    (_, *kinds), value = _types(op), _result(op, op.name)
+    if op.types == ["s32"] * 3 and op.flag("sat"):
+        value = f"saturated<s32>({value})"
     if op.flag("add"):
         value = f"({value}) + {op.get(3)}"
     return f"s64 a = {_part(op, 1, kinds[0])}, b = {_part(op, 2, kinds[1])}; {op.set(0, value)}"
@@ -33,12 +32,12 @@ def scalar(op: Operation) -> str:
 
 @instruction("vmad", types=_WORDS)
 def multiply_add(op: Operation) -> str:
-    """It scales and saturates only signed products, since with the others a GPU departs from the ISA."""
+    """It scales and saturates only products of two s32, since with others a GPU departs from the ISA."""
     _, *kinds = _types(op)
     value = f"s128({_part(op, 1, kinds[0])}) * {_part(op, 2, kinds[1])} + {op.get(3, 's32')} + {int(op.flag('po'))}"
-    if "s32" in kinds and (scale := op.choice("shr7", "shr15")):
+    if "u32" not in kinds and (scale := op.choice("shr7", "shr15")):
         value = f"({value}) >> {scale.removeprefix('shr')}"
-    return op.set(0, f"saturated<s32>({value})" if "s32" in kinds and op.flag("sat") else value)
+    return op.set(0, f"saturated<s32>({value})" if "u32" not in kinds and op.flag("sat") else value)
 
 
 @instruction(*(f"{name}{lanes}" for name in (*_RESULTS, "vset") for lanes in (2, 4)), types=_WORDS)
