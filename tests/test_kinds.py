@@ -45,7 +45,6 @@ HIDDEN_BY_A_GPU = {
     "out_of_bounds__wmma_rows_past_the_end": {"mismatch"},
     "crash__wmma_odd_stride": {"mismatch"},
     "crash__wmma_address_by_lane": {"mismatch"},
-    "race__wgmma_without_barrier": A_RACE,
     "race__wgmma_without_commit": A_RACE,
     "race__wgmma_waits_for_too_few": A_RACE,
     "race__wgmma_reuses_its_tile_early": A_RACE,

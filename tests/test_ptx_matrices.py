@@ -28,11 +28,18 @@ def use(name):
     return f"add.f32 %c0, %{name}0, %{name}1;"
 
 
-def kernel(*statements):
-    body = f"""{start(0, 0)} {fill_shared(4096, threads=128)} {wgmma.PLAIN.descriptor("tile", 0)}
+def kernel(*statements, threads=128):
+    body = f"""{start(0, 0)} {fill_shared(4096, threads=threads)} {wgmma.PLAIN.descriptor("tile", 0)}
         .reg .b32 %a<4>, %b<4>, %c<4>; .reg .pred %first; setp.eq.u32 %first, %thread, 0;
     """
-    return Probe("", body + "\n".join(statements), bytes(4096), 4, block=128, shared=4096)
+    return Probe(
+        "",
+        body + "\n".join((*statements, "@%first st.global.u8 [%out], 1;")),
+        bytes(4096),
+        4,
+        block=threads,
+        shared=4096,
+    )
 
 
 RIGHT = {
@@ -42,6 +49,7 @@ RIGHT = {
     "a copy of the last result": kernel(product("a"), COMMIT, wait(0), COPY, product("a"), COMMIT, use("b"), wait(0)),
     "a choice of another value": kernel(product("a"), COMMIT, "selp.b32 %b0, %c1, %a0, 1;", use("b"), wait(0)),
     "one thread refills the tile after its wait": kernel(product("a"), COMMIT, wait(0), OVERWRITE),
+    "a tile from the same warpgroup": kernel(OVERWRITE, product("a"), COMMIT, wait(0)),
 }
 TOO_EARLY = "uses the result of a wgmma that may not have finished"
 WRONG = {
@@ -52,6 +60,9 @@ WRONG = {
         kernel(product("a"), COMMIT, product("b"), COMMIT, wait(1), OVERWRITE),
         "has not been waited for",
     ),
+    "a tile from another warpgroup": (kernel(OVERWRITE, product("a"), COMMIT, wait(0), threads=256), "no barrier"),
+    "a product in place of a barrier": (kernel(OVERWRITE, product("a"), "ld.shared.b32 %c0, [%shared];"), "no barrier"),
+    "a warp that has exited": (kernel("setp.lt.u32 %first, %thread, 32; @%first exit;", product("a")), "never reaches"),
     "a tile past the end": (kernel("add.u64 %tile, %tile, 32;", product("a")), "past the end"),
     "lanes at two instructions": (kernel(f"@%first {MOVE} @!%first {MOVE}"), "execute another"),
     "a misaligned row": (kernel("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%a0}, [%shared+8];"), "16-byte alignment"),
@@ -66,7 +77,7 @@ def program():
 
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_kernel_runs_to_its_end(name, program):
-    assert not run_on_cpu(RIGHT[name], program).any()
+    assert run_on_cpu(RIGHT[name], program)[0] == 1
 
 
 @pytest.mark.parametrize("name", WRONG)

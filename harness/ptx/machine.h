@@ -91,8 +91,9 @@ EXPORT u32 ptx_active_mask(Thread*, Site);
 // One of a block's 16 barriers. `threads` is 0 for the whole block. `line` is the same for the copies of one barrier
 // of the source, or 0 if they need not be one. It gives how many threads voted true, and above bit 16 how many voted.
 EXPORT u32 ptx_barrier(Thread*, Site, u32 number, u32 threads, u32 line, bool waits, bool vote);
-// A further barrier, which belongs to the four warps of the thread's warpgroup.
-EXPORT void ptx_warpgroup_barrier(Thread*, Site);
+// A further barrier, which belongs to the four warps of the thread's warpgroup. It may order what they have done
+// before their next reads of MATRIX_OPERANDS alone.
+EXPORT void ptx_warpgroup_barrier(Thread*, Site, bool orders_only_operands);
 EXPORT void ptx_cluster_arrive(Thread*, Site, bool releases);
 EXPORT void ptx_cluster_wait(Thread*, Site);
 

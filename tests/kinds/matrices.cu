@@ -88,7 +88,7 @@ __global__ void with_wgmma(int flaw, const half* a, const half* b, float* c) {
     stage(left, a, M, flaw != NO_SWIZZLE), stage(right, b, 8, true);
     for (int column = 0; column < N; column += 8) {
         asm volatile("fence.proxy.async;" ::: "memory");
-        if (flaw != NO_BARRIER) __syncthreads();
+        __syncthreads();
         float d[4] = {};
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
         for (int k = 0; k < K; k += 16)

@@ -35,9 +35,6 @@ variants:
   passed__wgmma:
     where: gpu.cc == 90
     launch: {kernel: with_wgmma, grid: 1, block: 128, args: [0, a, b, c]}
-  race__wgmma_without_barrier:
-    where: gpu.cc == 90
-    launch: {kernel: with_wgmma, grid: 1, block: 128, args: [1, a, b, c]}
   mismatch__wgmma_without_swizzle:
     where: gpu.cc == 90
     launch: {kernel: with_wgmma, grid: 1, block: 128, args: [7, a, b, c]}

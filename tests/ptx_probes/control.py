@@ -59,8 +59,7 @@ PROBES = [
         "calls",
         _CALL("call (got), triangle, (n)"),
         f"{_ODD}; mov.u64 at, triangle; @p mov.u64 at, square; "
-        "shape: .callprototype (.param .b32 _) _ (.param .b32 _); "
-        + _CALL("call (got), at, (n), shape"),
+        "shape: .callprototype (.param .b32 _) _ (.param .b32 _); " + _CALL("call (got), at, (n), shape"),
         ".local .align 4 .b32 cell[1]; .param .align 8 .b8 pair[8]; .param .b64 pointer; .param .align 8 .b8 got[8]; "
         "st.param.b32 [pair], t; st.param.b32 [pair+4], 9; cvta.local.u64 at, cell; st.param.b64 [pointer], at; "
         "call.uni (got), swapped, (pair, pointer); ld.param.b32 x, [got+4]; ld.local.u32 y, [cell]; mul.lo.u32 x, x, y",

@@ -1,5 +1,7 @@
 // A wgmma computes at once. Until it is waited for, its operands in shared memory stay in flight, and a use of its
 // results is a fault: see wgmma_results.py.
+//
+// PTX does not promise it, but the GPUs that have wgmma start one only when all four warps have issued it. CUTLASS relies on that.
 #pragma once
 
 #include "tensor_core.h"
@@ -51,6 +53,7 @@ __attribute__((noinline)) static void wgmma(Thread* thread, Site site, const Pro
                                             u64 a, u64 b, bool adds, u32 metadata = 0, u32 selector = 0) {
     struct Operands : Factors { const GroupOptions& options; u64 a, b; bool adds; };
     Operands own = {{{site, (char*)registers}, form, metadata, selector}, options, a, b, adds};
+    ptx_warpgroup_barrier(thread, site, true);
     ptx_converge(thread, site, ~0u, [](const Lanes& lanes) {
         require_whole_warp(lanes);
         const Operands& first = lanes.of<Operands>(0);
@@ -73,12 +76,12 @@ static void wgmma_commit(Thread* thread) {
     if (thread->lane == 0) ptx_commit_group(thread, MATRIX_OPERANDS);
 }
 
-// The four warps work as one, so any thread that has waited may hand the operands' memory on, as CUTLASS's do.
+// Any one thread that has waited may hand the operands' memory on.
 __attribute__((noinline)) static void wgmma_wait(Thread* thread, Site site, u32 newest) {
     if (thread->committed_products - thread->finished_products <= newest) return;
     thread->finished_products = thread->committed_products - newest;
     if (thread->lane == 0) ptx_wait_groups(thread, MATRIX_OPERANDS, newest);
-    ptx_warpgroup_barrier(thread, site);
+    ptx_warpgroup_barrier(thread, site, false);
 }
 
 // `group` is the number of the group whose result a register holds, from 1, or else 0.

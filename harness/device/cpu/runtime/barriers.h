@@ -5,7 +5,7 @@
 
 struct Arrival {
     u32 number, threads, line, votes;
-    bool waits, vote;
+    bool waits, vote, orders_only_operands;
 };
 
 static Arrival& arrival_of(const Fiber& me) { return *static_cast<Arrival*>(me.operands); }
@@ -48,13 +48,15 @@ static void unite_block(RunningBlock& block) {
 static void complete_if_full(RunningBlock& block, Barrier& barrier) {
     if (!barrier.arrived || barrier.arrived < (barrier.expected ? barrier.expected : 32 * block.live_warps)) return;
     if (!barrier.expected && block.live_threads < threads_per_block) note_early_exits(block, *barrier.first);
+    bool orders = !barrier.orders_only_operands;
+    if (!orders) block.before_operands[barrier.first->rank / WARPGROUP] = barrier.knows.seen;
     bool is_whole = u32(__builtin_popcount(barrier.waiting)) == block.live_warps;
-    if (is_whole) unite_block(block);
+    if (orders && is_whole) unite_block(block);
     for (u32 waiting = barrier.waiting; waiting; waiting &= waiting - 1) {
         Warp& warp = block.warps[__builtin_ctz(waiting)];
         warp.has_arrived = false;
         for_each_lane(warp, warp.live, [&](Fiber& lane) {
-            if (!is_whole) lane.knows.add(barrier.knows);
+            if (orders && !is_whole) lane.knows.add(barrier.knows);
             lane.status = READY, arrival_of(lane).votes = barrier.votes;
         });
     }
@@ -82,6 +84,7 @@ static void arrive(RunningBlock& block, Warp& warp) {
         barrier.votes += 1 << 16 | each.vote;
         if (!own.waits) lane.status = READY;
     });
+    barrier.orders_only_operands = own.orders_only_operands;
     if (own.threads) add_warp(barrier.knows, warp);
     barrier.arrived += 32;
     if ((warp.has_arrived = own.waits)) barrier.waiting |= 1u << leader.rank / 32;
@@ -97,8 +100,8 @@ u32 ptx_barrier(Thread* thread, Site site, u32 number, u32 threads, u32 line, bo
     return own.votes;
 }
 
-void ptx_warpgroup_barrier(Thread* thread, Site site) {
-    Arrival own = {BARRIERS + thread->rank / WARPGROUP, WARPGROUP, 0, 0, true, false};
+void ptx_warpgroup_barrier(Thread* thread, Site site, bool orders_only_operands) {
+    Arrival own = {BARRIERS + thread->rank / WARPGROUP, WARPGROUP, 0, 0, true, false, orders_only_operands};
     fiber(thread).operands = &own;
     wait_as(fiber(thread), AT_BARRIER, site);
 }

@@ -71,7 +71,12 @@ const char* ptx_begin_read(Thread* thread, Site site, u32 how, u64 address, u32 
     Location at = locate_range(fiber(thread), site, how, address, size, false);
     if (at.region->kind == READ_ONLY) return at.memory;
     Access access = begin_access(fiber(thread), site, how, at, size, queue, false);
+    // A wgmma reads with the knowledge of its whole warpgroup.
+    Clock& seen = access.me.knows.seen;
+    Clock& used = queue == MATRIX_OPERANDS ? access.me.home->before_operands[thread->rank / WARPGROUP] : seen;
+    seen.swap(used);
     for_each_cell(*at.region, at.offset, size, [&](Cell& cell, u64 offset, u32) { on_read(cell, access, offset); });
+    seen.swap(used);
     return at.memory;
 }
 

@@ -73,6 +73,7 @@ struct Warp {
 struct Barrier {
     u32 arrived, expected;     // in threads, 32 for each warp. `expected` is 0 for the whole block
     u32 waiting, votes, line;  // a mask of warps; as ptx_barrier gives them; as ptx_barrier takes it
+    bool orders_only_operands;
     Fiber* first;
     Knowledge knows;
 };
@@ -86,6 +87,7 @@ struct RunningBlock : Block {
     std::vector<Warp> warps;
     std::vector<Region> shared;
     Barrier barriers[BARRIERS + MOST_THREADS / WARPGROUP];  // the last are the warpgroups'
+    Clock before_operands[MOST_THREADS / WARPGROUP];        // what each warpgroup had seen and done at its last wgmma
 };
 
 // Blocks that run at the same time. Without clusters it is one block.
