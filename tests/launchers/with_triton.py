@@ -98,6 +98,22 @@ def passed__backward(n, x, y):
     return torch.autograd.grad(Doubling.apply(leaf), leaf, x)[0]
 
 
+@torch.library.custom_op("launchers::double", mutates_args=(), device_types="cuda")
+def operator(x: torch.Tensor) -> torch.Tensor:
+    assert x.is_cuda
+    passed__pointers_in_a_tensor(len(x), x, result := torch.empty(x.shape, device="cuda"))
+    return result
+
+
+@operator.register_kernel("cpu")
+def _(x):
+    return 3 * x
+
+
+def passed__custom_operator(n, x, y):
+    return torch.ops.launchers.double(x)
+
+
 def mismatch__wrong_factor(n, x, y):
     launch(x, y, n, 3.0)
 

@@ -4,116 +4,15 @@ import contextlib
 import functools
 import os
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils import _device as default_device
-from torch.utils._pytree import tree_leaves
-from torch.utils.dlpack import from_dlpack
+from torch.overrides import _get_current_function_mode_stack as active_modes
 
-from harness.device.cpu.launchers.launcher import Launcher, StandIn, do_nothing, package_of
+from harness.device.cpu.launchers.launcher import Launcher, StandIn, do_nothing, package_of, users_frame
+from harness.device.cpu.launchers.torch_tensors import GPU, OnGpu, from_numpy
 from harness.gpus import Gpu
-
-GPU = torch.device("cuda", 0)
-_Tensor: Any = torch.Tensor
-_UNINITIALISED = {torch.empty, torch.empty_like, torch.empty_strided, _Tensor.new_empty, _Tensor.new_empty_strided}
-_TO_PARAMETERS = ("device", "dtype", "non_blocking", "copy")
-_FROM_DATA = {torch.as_tensor, torch.asarray, torch.tensor}
-# What a tensor on the GPU says of itself.
-_ANSWERS = {_Tensor.device.__get__: GPU, _Tensor.is_cuda.__get__: True, _Tensor.is_cpu.__get__: False}
-_ANSWERS[_Tensor.get_device] = 0
-
-# Only what is known to lie in the host's memory. So a tensor that was made out of the mode's sight is not refused.
-_on_host: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
-
-
-def is_on_host(tensor: torch.Tensor) -> bool:
-    with torch._C.DisableTorchFunction():
-        return tensor.layout is torch.strided and tensor.untyped_storage() in _on_host
-
-
-def _is_gpu(device: Any) -> bool:
-    return isinstance(device, int) or torch.device(device).type == "cuda"
-
-
-class _OnGpu(TorchFunctionMode):
-    """Every tensor lies in the host's memory. This keeps track of which of them a GPU would hold."""
-
-    def __init__(self, launcher: Launcher) -> None:
-        super().__init__()
-        self._launcher = launcher
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = dict(kwargs or {})
-        if func in _ANSWERS:
-            return func(*args) if is_on_host(args[0]) else _ANSWERS[func]
-        if func in (_Tensor.data_ptr, _Tensor.untyped_storage):
-            self._launcher.expose(args[0].untyped_storage())
-        if func in (_Tensor.cuda, _Tensor.pin_memory, _Tensor.cpu):  # a kernel can reach pinned memory
-            return _moved(args[0], to_gpu=func is not _Tensor.cpu)
-        if func is _Tensor.record_stream:
-            return None
-        if func is _Tensor.to and len(args) > 1:
-            if isinstance(args[1], torch.Tensor):
-                args = args[0], "cpu" if is_on_host(args[1]) else GPU, args[1].dtype, *args[2:]
-            if isinstance(args[1], str | int | torch.device):
-                args, kwargs = args[:1], dict(zip(_TO_PARAMETERS, args[1:], strict=False)) | kwargs
-        if func in _FROM_DATA and args and _is_foreign_array(args[0]):
-            args = from_dlpack(args[0]), *args[1:]
-        elif func in _FROM_DATA and args and isinstance(args[0], np.ndarray):
-            args = _from_numpy(args[0]), *args[1:]
-        return self._run(func, args, kwargs)
-
-    def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        given = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
-        device = kwargs.get("device")
-        if device is None and func in default_device._device_constructors():
-            device = default_device.CURRENT_DEVICE
-        to_gpu = not all(map(is_on_host, given)) if device is None else _is_gpu(device)
-        if to_gpu and device is not None:
-            kwargs["device"] = "cpu"
-        to_gpu |= bool(kwargs.pop("pin_memory", False))
-        try:
-            result = func(*args, **kwargs)
-        except RuntimeError as error:
-            if isinstance(error, NotImplementedError) or "not implemented for" in str(error):
-                raise self._launcher.unsupported(f"torch's {func.__name__}, with these arguments,") from None
-            raise
-        if func in _UNINITIALISED and result.is_cpu and result.layout is torch.strided:
-            result.untyped_storage().fill_(self._launcher.poison)
-        if device is not None and given and isinstance(result, torch.Tensor):
-            return _moved(result, to_gpu=to_gpu, source=given[0])
-        for each in () if to_gpu else tree_leaves(result):
-            if isinstance(each, torch.Tensor):
-                _keep_on_host(each)
-        return result
-
-
-def _is_foreign_array(value: object) -> bool:
-    return hasattr(type(value), "__cuda_array_interface__") and not isinstance(value, torch.Tensor)
-
-
-def _keep_on_host(tensor: torch.Tensor) -> None:
-    if tensor.layout is torch.strided and tensor.numel():
-        _on_host.add(tensor.untyped_storage())
-
-
-def _from_numpy(array: Any) -> torch.Tensor:
-    _keep_on_host(tensor := torch.from_numpy(array))
-    return tensor
-
-
-def _moved(tensor: torch.Tensor, *, to_gpu: bool, source: torch.Tensor | None = None) -> torch.Tensor:
-    """It is copied if it changes sides, unless it is a copy of `source` already."""
-    if is_on_host(tensor) == to_gpu and (source is None or tensor is source):
-        tensor = tensor.clone()
-    if not to_gpu:
-        _keep_on_host(tensor)
-    return tensor
 
 
 def shared_per_sm(gpu: Gpu) -> int:
@@ -178,9 +77,41 @@ def _no_range(*_: object) -> Iterator[None]:
     yield
 
 
-def _within_mode(launcher: Launcher, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    with _OnGpu(launcher):
-        return function(*arguments, **options)
+def _within_mode(launcher: Launcher, function: Callable[..., Any]) -> Callable[..., Any]:
+    """torch leaves a mode while that runs one of its functions, and some of those come back to the user's Python."""
+
+    @functools.wraps(function)
+    def within(*arguments: Any, **options: Any) -> Any:
+        is_within = any(isinstance(mode, OnGpu) for mode in active_modes())
+        with contextlib.nullcontext() if is_within else OnGpu(launcher):
+            return function(*arguments, **options)
+
+    return within
+
+
+def _exposing(launcher: Launcher, data_ptr: Callable[[Any], int]) -> Callable[[Any], int]:
+    """This is not left to the mode, which other threads lack. A right kernel would be blamed for an overrun."""
+
+    def exposing(self: Any) -> int:
+        if sys._getframe(1).f_globals.get("__name__") != Launcher.__module__:
+            launcher.expose(self.untyped_storage() if isinstance(self, torch.Tensor) else self)
+        return data_ptr(self)
+
+    return exposing
+
+
+def _prefer_operators_for_cuda(launcher: Launcher) -> None:
+    """A custom operator's function for CUDA takes the place of its function for the CPU."""
+    register: Callable[..., None] = torch.library.Library.impl
+
+    def impl(self: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
+        key = dispatch_key or self.dispatch_key
+        if package_of(users_frame().f_globals) == "importlib" or fn is torch.library.fallthrough_kernel:
+            register(self, op_name, fn, dispatch_key, **options)  # one of torch's own modules is being imported
+        elif key != "CPU":
+            register(self, op_name, _within_mode(launcher, fn), "CPU" if key == "CUDA" else key, **options)
+
+    torch.library.Library.impl = impl  # type: ignore[method-assign]
 
 
 def _refuse_autocast(launcher: Launcher) -> None:
@@ -201,11 +132,14 @@ def install(launcher: Launcher) -> None:
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # Inductor would build for a GPU. Uncompiled, the same kernels are launched
     for name, replacement in _functions(launcher).items():
         setattr(torch.cuda, name, _for_others(getattr(torch.cuda, name), replacement))
-    torch.from_numpy = _for_others(torch.from_numpy, _from_numpy)
+    torch.from_numpy = _for_others(torch.from_numpy, from_numpy)
     _refuse_autocast(launcher)
     vars(torch.cuda).update(device=_OnlyDevice, device_of=_OnlyDevice)
     vars(torch.cuda.nvtx).update(range=_no_range, range_push=do_nothing, range_pop=do_nothing)
-    # torch leaves a mode while that runs one of its functions, and a backward pass comes back to the user's Python.
+    _prefer_operators_for_cuda(launcher)
+    holders: tuple[Any, ...] = torch.Tensor, torch.UntypedStorage
+    for holder in holders:
+        holder.data_ptr = _exposing(launcher, holder.data_ptr)
     autograd = vars(torch.autograd)
-    autograd["_engine_run_backward"] = functools.partial(_within_mode, launcher, autograd["_engine_run_backward"])
-    _OnGpu(launcher).__enter__()  # type: ignore[no-untyped-call]
+    autograd["_engine_run_backward"] = _within_mode(launcher, autograd["_engine_run_backward"])
+    OnGpu(launcher).__enter__()  # type: ignore[no-untyped-call]

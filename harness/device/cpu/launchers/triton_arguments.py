@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.device.cpu.launchers import torch_cuda
+from harness.device.cpu.launchers import torch_tensors
 from harness.device.cpu.launchers.launcher import Launcher, Pointer
 from harness.device.cpu.tensor_map import ELEMENTS, TensorMap
 
@@ -48,7 +48,7 @@ def _pointer(name: str, value: Any) -> bytes | Pointer:
         return _integer(value or 0)
     if not isinstance(value, torch.Tensor):
         return _integer(value.data_ptr())  # which has exposed what it wraps
-    if torch_cuda.is_on_host(value):
+    if torch_tensors.is_on_host(value):
         raise ValueError(f'Triton cannot reach "{name}", which is a tensor in the memory of the host')
     return Pointer(name, value.data_ptr(), value.element_size(), value.untyped_storage())
 

@@ -17,7 +17,7 @@ from triton.runtime import _allocation, autotuner
 from triton.runtime.cache import get_cache_manager
 
 from harness.compiler.binary import Kernel
-from harness.device.cpu.launchers import torch_cuda, triton_arguments
+from harness.device.cpu.launchers import torch_tensors, triton_arguments
 from harness.device.cpu.launchers.launcher import Launcher, Pointer, StandIn, do_nothing, users_place
 from harness.device.cpu.launchers.memory import Memory
 from harness.suite.plan import PlannedLaunch
@@ -116,7 +116,7 @@ def _driver(launcher: Launcher) -> StandIn:
         get_current_device=lambda: 0,
         set_current_device=do_nothing,
         get_current_stream=lambda device=None: 0,
-        get_active_torch_device=lambda: torch_cuda.GPU,
+        get_active_torch_device=lambda: torch_tensors.GPU,
         get_device_interface=lambda: torch.cuda,
         get_benchmarker=lambda: _run_once,
     )
