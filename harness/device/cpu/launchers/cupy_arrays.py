@@ -13,7 +13,7 @@ from harness.device.cpu.launchers.launcher import Launcher, Pointer, StandIn
 from harness.device.cpu.launchers.memory import Memory
 
 # CuPy lays out the results of all other functions row by row, whereas NumPy follows their arguments.
-_KEEP_LAYOUT = {"array", "asarray", "asanyarray", "asfortranarray", "astype", "copy", "require"}
+_KEEP_LAYOUT = {"array", "asarray", "asanyarray", "asfortranarray", "astype", "copy", "pad", "require", "roll"}
 _TO_HOST = {"item", "tolist", "tobytes"}
 
 
@@ -179,6 +179,8 @@ def by_numpy(name: str, function: Callable[..., Any], /, *arguments: Any, **opti
         if isinstance(value, Array):
             given.append(value)
             return value._values
+        if isinstance(value, np.ndarray) and not value.flags.forc:
+            return value.copy()  # as on its way to a GPU
         return type(value)(map(unwrapped, value)) if type(value) in (list, tuple) else value
 
     def wrapped(value: Any) -> Any:
