@@ -25,11 +25,7 @@ OTHER = '#include "tile.h"\n__global__ void other(float* x) { *x = TILE; }\n'
 TRITON = "import triton\n\n@triton.jit\ndef kernel(x):\n    return x + 1\n"
 CUPY = 'import cupy\n\nkernel = cupy.RawKernel("""__global__ void k(int* x) { *x = 1; }""", "k")\n'
 BY_MACRO = ("kernel.cu", '#include "factor.cuh"', '#define NAME "factor.cuh"\n#include NAME')
-ASSEMBLY = (
-    "kernel.cu",
-    "    if (i",
-    '    asm("mov.u32 %0, %0;" : "+r"(i));\n    asm volatile("pmevent 1;");\n    if (i',
-)
+ASSEMBLY = ("kernel.cu", "    if (i", '    asm volatile("{ .reg .b32 count; mov.u32 count, %pm0; }");\n    if (i')
 
 
 def put(files):
@@ -92,9 +88,7 @@ def outside_header_by_relative_path(project):
 def outside_header_that_nvcc_finds(project):
     if toolkit.find_nvcc() is None:
         pytest.skip("needs nvcc")
-    words = outside_header(project, "compiler: nvcc\noptions: -Xcompiler=-I{}")
-    put({"suites/kernel.cu": "#ifdef HARNESS_CPU\n#define FACTOR 2\n#endif\n" + Path("suites/kernel.cu").read_text()})
-    return words
+    return outside_header(project, "compiler: nvcc\noptions: -Xcompiler=-I{}")
 
 
 @pytest.mark.parametrize(
