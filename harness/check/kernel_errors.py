@@ -3,6 +3,7 @@
 import linecache
 import re
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ def kernel_error(error: BaseException, where: str, file: Path) -> CellError | No
             return _beyond_limit(each, where)
         if _is(each, "triton.compiler.errors", "CompilationError"):
             return CellError(Reason.COMPILE_ERROR, _tritons_complaint(causes(each), where, file))
-        if _is(each, "triton.runtime.errors", "PTXASError") or _is(each, "cupy.cuda.compiler", "CompileException"):
+        if _is_of_tritons_compiler(each) or _is(each, "cupy.cuda.compiler", "CompileException"):
             log = "\n".join(str(each).strip().splitlines()[:_MAX_LOG_LINES])
             return CellError(Reason.COMPILE_ERROR, f"{where}: the kernel does not compile.\n{log}")
     return None
@@ -32,6 +33,13 @@ def kernel_error(error: BaseException, where: str, file: Path) -> CellError | No
 
 def _is(error: BaseException, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(error, getattr(sys.modules[module], name))
+
+
+def _is_of_tritons_compiler(error: BaseException) -> bool:
+    """Its later stages raise all sorts. A full disk is not the kernel's fault."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    passed = {(frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in frames}
+    return ("triton.compiler.compiler", "compile") in passed and not isinstance(error, OSError | MemoryError)
 
 
 def _beyond_limit(error: Any, where: str) -> CellError:

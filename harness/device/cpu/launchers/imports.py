@@ -6,6 +6,7 @@ A call that imports neither sees none, so that torch and `torch.compile` run the
 import builtins
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType
@@ -25,6 +26,7 @@ class Imports:
         self.used: set[str] = set()  # with any that is not installed
         self._installed: set[str] = set()
         self._import: Callable[..., ModuleType] = builtins.__import__
+        os.environ.setdefault("CUPY_CACHE_DIR", str(launcher.scratch))  # its import fails if home is read-only
         builtins.__import__ = self._on_import
 
     def _on_import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:

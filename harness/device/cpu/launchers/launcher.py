@@ -51,6 +51,7 @@ class Launcher:
 
     def __init__(self, runtime: Runtime, unobserved: Pause) -> None:
         self._runtime, self._unobserved = runtime, unobserved
+        self.scratch = runtime.folder
         self._lock = threading.Lock()
         self._spans: Sequence[Span] = ()
         self._order = Order.FORWARD
@@ -108,7 +109,7 @@ class Launcher:
 
     @cached_property
     def _host(self) -> HostCompiler:
-        return HostCompiler(self._runtime.folder)
+        return HostCompiler(self.scratch)
 
     def translate(self, ptx: str, file_names: FileNames) -> Binary:
         """All of its kernels. `file_names` must depend on nothing but the path that it is given."""

@@ -82,7 +82,7 @@ def _within_mode(launcher: Launcher, function: Callable[..., Any]) -> Callable[.
 
     @functools.wraps(function)
     def within(*arguments: Any, **options: Any) -> Any:
-        is_within = any(isinstance(mode, OnGpu) for mode in active_modes())
+        is_within = any(isinstance(mode, OnGpu) for mode in active_modes())  # type: ignore[no-untyped-call]
         with contextlib.nullcontext() if is_within else OnGpu(launcher):
             return function(*arguments, **options)
 

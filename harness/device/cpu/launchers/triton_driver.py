@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import re
 import subprocess
 import tempfile
@@ -159,6 +160,9 @@ def install(launcher: Launcher) -> None:
     if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 5):
         raise ImportError(f"it is {triton.__version__}, and 3.5 is the oldest that works")
     knobs.runtime.interpret = knobs.compilation.disable_line_info = knobs.compilation.store_binary_only = False
+    cache = Path(knobs.cache.dir).absolute()
+    if not os.access(next(filter(os.path.exists, (cache, *cache.parents))), os.W_OK):
+        knobs.cache.dir = str(launcher.scratch / "triton")
     triton.runtime.driver.set_active(_driver(launcher))
     autotuner.Autotuner = _first_that_fits(launcher)
     compile_kernel = triton.compiler.compile
