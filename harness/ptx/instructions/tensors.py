@@ -36,7 +36,7 @@ def _box(op: Operation, which: int, rank: int) -> str:
 class _Field(NamedTuple):
     name: str  # in tensors.h
     value: str = "value"
-    count: int = 0  # for how many dimensions a map has it
+    dimensions: int = 0  # for how many a map has it
 
 
 _FIELDS = {
@@ -59,13 +59,13 @@ def replace(op: Operation) -> str:
     op.required("tile")
     op.required("b1024")
     fields = _element_fields(op) if op.flag("elemtype") else _FIELDS[op.required(*_FIELDS)]
-    dimension = op.constant(1) if fields[0].count else 0
-    if not 0 <= dimension < max(1, fields[0].count):
+    dimension = op.constant(1) if fields[0].dimensions else 0
+    if not 0 <= dimension < max(1, fields[0].dimensions):
         raise op.unsupported()
     space = op.space()
     start = f"thread, {op.site}, {space}, {address_in(op, 0, space)}"
     calls = (f"replace_field({start}, {field.name}, {dimension}, {field.value});" for field in fields)
-    return f"u64 value = {op.get(2 if fields[0].count else 1)}; {' '.join(calls)}"
+    return f"u64 value = {op.get(2 if fields[0].dimensions else 1)}; {' '.join(calls)}"
 
 
 def _element_fields(op: Operation) -> tuple[_Field, ...]:
