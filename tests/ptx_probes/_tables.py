@@ -113,7 +113,7 @@ def float_rows(kind):
     one, normal, last = kind.power(0), kind.power(1 - kind.bias), kind.fraction_bits
     delicate = [
         (one - 2, normal + 1, 0, 0),  # a product that is rounded up to the smallest normal number
-        (2 * normal - 1, kind.power(1), 0, 0),  # a quotient that is, but only for want of one bit
+        (2 * normal - 1, kind.power(1), 0, 0),  # a quotient that `.ftz` flushes, though it is rounded up to that
         (one + 1, one + 1, one + 2 | 1 << kind.bits - 1, 0),  # all but the last bit of the product cancels
         (one | 1 << last - 1, one + 3, 1, 0),  # the product is a tie, which the smallest number breaks
         (one, kind.power(-last - 1), 0, 0),  # the sum is a tie

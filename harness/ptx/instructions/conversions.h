@@ -17,7 +17,9 @@ template <u32 M> static inline u32 to_tf32_away(u32 bits) {
 }
 
 // ue8m0 is the exponent of an f32, with no sign, no zero and no infinity.
-static inline f32 from_ue8m0(u8 bits) { return bits == 0 ? 0x1p-127f : BITS(f32, bits == 255 ? CANONICAL_NAN : u32(bits) << 23); }
+static inline f32 from_ue8m0(u8 bits) {
+    return bits == 0 ? 0x1p-127f : BITS(f32, bits == 255 ? CANONICAL_NAN : u32(bits) << 23);
+}
 
 template <u32 M> __attribute__((noinline)) static u32 to_ue8m0(f32 value) {
     if (value != value) return 255;
@@ -40,7 +42,8 @@ template <u32 M, class T> __attribute__((noinline)) static T to_integral(T value
 template <class Integer, u32 M, class T> __attribute__((noinline)) static Integer to_integer(T value) {
     if (value != value) return sizeof(T) == 8 || sizeof(Integer) == 8 ? 1ull << (8 * sizeof(Integer) - 1) : 0;
     f64 whole = integral<M>(value);
-    return whole <= f64(LOWEST<Integer>) ? LOWEST<Integer> : whole >= f64(HIGHEST<Integer>) ? HIGHEST<Integer> : Integer(whole);
+    if (whole <= f64(LOWEST<Integer>)) return LOWEST<Integer>;
+    return whole >= f64(HIGHEST<Integer>) ? HIGHEST<Integer> : Integer(whole);
 }
 
 // An integer of 64 bits, as an f64 that rounds to a narrower format as the integer does.

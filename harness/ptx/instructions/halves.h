@@ -8,11 +8,14 @@ template <const Format& F, u32 M> static inline f32 half_operand(u16 bits) {
 
 template <const Format& F, u32 M> static inline u16 half_result(f64 value) { return narrowed<F, M>(clamped<M>(value)); }
 
-template <const Format& F, Arithmetic A, u32 M> __attribute__((noinline)) static u16 half_arithmetic(u16 a, u16 b, u16 c = 0) {
-    return half_result<F, M>(before_rounding<A, M>(half_operand<F, M>(a), half_operand<F, M>(b), half_operand<F, M>(c)));
+template <const Format& F, Arithmetic A, u32 M>
+__attribute__((noinline)) static u16 half_arithmetic(u16 a, u16 b, u16 c = 0) {
+    f64 exact = before_rounding<A, M>(half_operand<F, M>(a), half_operand<F, M>(b), half_operand<F, M>(c));
+    return half_result<F, M>(exact);
 }
 
-template <const Format& F, Arithmetic A, u32 M> __attribute__((noinline)) static u32 half2_arithmetic(u32 a, u32 b, u32 c = 0) {
+template <const Format& F, Arithmetic A, u32 M>
+__attribute__((noinline)) static u32 half2_arithmetic(u32 a, u32 b, u32 c = 0) {
     return half_arithmetic<F, A, M>(a, b, c) | u32(half_arithmetic<F, A, M>(a >> 16, b >> 16, c >> 16)) << 16;
 }
 

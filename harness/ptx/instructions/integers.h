@@ -10,7 +10,9 @@ template <class T> static inline T within(T value, T lowest, T highest) {
     return value < lowest ? lowest : value > highest ? highest : value;
 }
 
-template <class T, class Wide> static inline T saturated(Wide value) { return within<Wide>(value, LOWEST<T>, HIGHEST<T>); }
+template <class T, class Wide> static inline T saturated(Wide value) {
+    return within<Wide>(value, LOWEST<T>, HIGHEST<T>);
+}
 
 // The host would trap at a divisor of zero, and at the lowest number divided by -1.
 template <class T> static inline T integer_div(const Thread* thread, T a, T b) {

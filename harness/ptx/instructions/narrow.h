@@ -48,7 +48,8 @@ template <const Format& F, u32 M = modifier::rn> static inline u32 narrowed(f64 
     u64 increment = rounding == modifier::rn ? half - 1 + (significand >> dropped & 1)
                   : rounding == (is_negative ? modifier::rm : modifier::rp) ? 2 * half - 1 : 0;
     // The significand's leading bit, and any carry out of it, add to the exponent.
-    u64 magnitude = (u64(above_subnormal < 0 ? 0 : above_subnormal) << F.fraction_bits) + ((significand + increment) >> dropped);
+    u64 magnitude = u64(above_subnormal < 0 ? 0 : above_subnormal) << F.fraction_bits;
+    magnitude += (significand + increment) >> dropped;
     if (magnitude > F.largest) magnitude = F.largest + (!saturates && (increment || field == 0x7ff));
     // `.ftz` flushes what would be below the smallest normal number even if it were rounded with all bits.
     if constexpr (bool(M & modifier::ftz))
