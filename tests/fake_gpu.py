@@ -15,7 +15,6 @@ from functools import cache
 from pathlib import Path
 
 from harness import gpus
-from harness.compiler.binary import Binary
 from harness.compiler.host import HostCompiler
 from harness.compiler.pool import Pool
 from harness.device.cpu.device import CpuDevice
@@ -32,8 +31,7 @@ EVENT_SECONDS = 3e-6
 @cache
 def _runtime():
     with tempfile.TemporaryDirectory() as folder, closing(Pool()) as pool:
-        host = HostCompiler(Path(folder))
-        return pool.submit(("runtime", host.identity), host.runtime).result().image
+        return HostCompiler(Path(folder)).runtime(pool).read_bytes()
 
 
 class FakeGpus:
@@ -113,7 +111,7 @@ class FakeDevice(CpuDevice):
         """A model that `gpus.toml` lacks is an H100."""
         folder = Path(_settings()["folder"])
         gpu = replace(gpus.table().get(model, gpus.table()["H100"]), name=model, sm_count=_settings()["sm_count"])
-        super().__init__(gpu, Binary((folder / "runtime.so").read_bytes(), {}), folder)
+        super().__init__(gpu, folder / "runtime.so")
         self.info = DeviceInfo("cuda", model, gpu.cc, uuid, "simulated", peak_bytes_per_second=gpu.bytes_per_second)
         self.launches = []
         self.can_share = not _settings()["exclusive"]

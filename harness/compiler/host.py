@@ -14,9 +14,10 @@ from harness.compiler import cache
 from harness.compiler.binary import Binary, Kernel, Unit
 from harness.compiler.declarations import macro_bodies, without_comments
 from harness.compiler.nvrtc import MissingCompilerError, Nvrtc
+from harness.compiler.pool import Pool
 from harness.compiler.processes import CompilerCrashError, Processes
 from harness.compiler.sources import Sources
-from harness.files import read_text
+from harness.files import read_text, write_atomically
 from harness.ptx.symbols import FileNames
 from harness.ptx.syntax import PtxError, UnsupportedError
 from harness.results import CellError, Reason
@@ -49,8 +50,18 @@ class HostCompiler:
         """End the compilations that are under way, and refuse further ones."""
         self._processes.stop()
 
-    def runtime(self) -> Binary:
-        return Binary(self._build('#include "runtime.cpp"\n', ("-O2", "-Wl,-Bsymbolic", f"-I{_RUNTIME}")), {})
+    def runtime(self, pool: Pool) -> Path:
+        """The library that translated code calls, as a file in the scratch folder."""
+
+        def build() -> Binary:
+            return Binary(self._build('#include "runtime.cpp"\n', ("-O2", "-Wl,-Bsymbolic", f"-I{_RUNTIME}")), {})
+
+        write_atomically(
+            file := self._scratch / "runtime.so",
+            pool.submit(("runtime", self.identity), build).result().image,
+            durable=False,
+        )
+        return file
 
     def translate(self, code: str, kernels: Collection[str] | None, file_names: FileNames) -> Binary:
         """The library for these kernels of some PTX, or else for all. They are described by their symbols alone."""

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from harness.compiler.binary import Binary
 from harness.compiler.nvrtc import INSTALL, Nvrtc
 from harness.device.cuda.lock import GpuLock
 from harness.gpus import Gpu
@@ -52,8 +51,7 @@ class DeviceFactory(Protocol):
 @dataclass(frozen=True)
 class CpuFactory:
     gpu: Gpu  # that it stands in for
-    runtime: Binary
-    folder: Path
+    runtime: Path
     is_beside_gpu: bool = False
 
     def preload(self) -> None:
@@ -67,7 +65,7 @@ class CpuFactory:
         self.preload()
         from harness.device.cpu.device import CpuDevice
 
-        return OpenDevice(CpuDevice(self.gpu, self.runtime, self.folder))
+        return OpenDevice(CpuDevice(self.gpu, self.runtime))
 
 
 @dataclass(frozen=True)

@@ -102,8 +102,7 @@ def open_cpu(
 ) -> Machine:
     """The CPU device, standing in for `gpu`. Raises MissingCompilerError or CellError if it cannot be built."""
     host = HostCompiler(scratch)
-    runtime = pool.submit(("runtime", host.identity), host.runtime).result()
-    supervisor.begin(Open(CpuFactory(gpu, runtime, scratch, is_beside_gpu)))
+    supervisor.begin(Open(CpuFactory(gpu, host.runtime(pool), is_beside_gpu)))
     if isinstance(opened := _opened(supervisor), NoDevice):
         raise NoAnswerError(f"The CPU device cannot be used: {opened.cause}")
     compilers = f"{nvrtc.name}, {host.name}" if nvrtc else host.name

@@ -2,11 +2,9 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-from harness.compiler.binary import Binary
-from harness.device.factory import CpuFactory, GpuFactory, NoDevice
+from harness.device.factory import GpuFactory, NoDevice
 from harness.results import CellError, Reason
 from harness.suite.model import Tree
 from harness.worker.messages import Home, Open, Opened, Preload
@@ -141,10 +139,7 @@ class Supervisor:
         if server is None or not server.is_alive:
             server = ForkServer(build_environment(built) if built else None)
         if self._opening:
-            factory = self._opening.factory
-            if isinstance(factory, CpuFactory):  # whose runtime is too large for a request, and is not needed yet
-                factory = replace(factory, runtime=Binary(b"", {}))
-            server.preload(Preload((*_OWN_MODULES, *self._modules), factory))
+            server.preload(Preload((*_OWN_MODULES, *self._modules), self._opening.factory))
         self._servers[built] = server
         if len(self._servers) > _MOST_SERVERS:
             self._servers.pop(next(iter(self._servers))).close()

@@ -81,8 +81,8 @@ def _engine():
     scratch = tempfile.TemporaryDirectory()
     host = HostCompiler(Path(scratch.name))
     with closing(Pool()) as pool:
-        library = pool.submit(("runtime", host.identity), host.runtime).result()
-    return host, Runtime(library, gpus.table()["H100"], Path(scratch.name)), scratch
+        library = host.runtime(pool)
+    return host, Runtime(library, gpus.table()["H100"]), scratch
 
 
 def load_on_cpu(probes):

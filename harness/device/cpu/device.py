@@ -44,10 +44,10 @@ class CpuDevice:
     can_time = False
     can_share = True
 
-    def __init__(self, gpu: Gpu, runtime: Binary, folder: Path) -> None:
+    def __init__(self, gpu: Gpu, runtime: Path) -> None:
         self.info = DeviceInfo("cpu", "CPU")
         self.memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4  # the checks take the rest
-        self.runtime = Runtime(runtime, gpu, folder)
+        self.runtime = Runtime(runtime, gpu)
 
     @property
     def gpu(self) -> Gpu:

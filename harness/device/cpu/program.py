@@ -25,12 +25,12 @@ POISON = {Order.FORWARD: 0xFF, Order.BACKWARD: 0x7B, Order.SHUFFLED: 0xFB}
 _GRID_BARRIER_BYTES = 8
 
 
-def _open(binary: Binary, folder: Path, mode: int) -> ctypes.CDLL:
+def _open(binary: Binary, folder: Path) -> ctypes.CDLL:
     with tempfile.NamedTemporaryFile(suffix=".so", dir=folder) as file:
         file.write(binary.image)
         file.flush()
         try:
-            return ctypes.CDLL(file.name, mode)
+            return ctypes.CDLL(file.name)
         except OSError as error:
             cause = str(error).rpartition(".so: ")[2]
             raise CellError(Reason.UNSUPPORTED, f"The CPU device cannot load it: {cause}.") from None
@@ -39,9 +39,9 @@ def _open(binary: Binary, folder: Path, mode: int) -> ctypes.CDLL:
 class Runtime:
     """The library that translated code calls. A process has one."""
 
-    def __init__(self, binary: Binary, gpu: Gpu, folder: Path) -> None:
-        self.gpu, self.folder = gpu, folder
-        self.library = _open(binary, folder, ctypes.RTLD_GLOBAL)
+    def __init__(self, library: Path, gpu: Gpu) -> None:
+        self.gpu, self.folder = gpu, library.parent
+        self.library = ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
         self.observed: dict[str, str] = {}
 
     def take_observations(self) -> Observations:
@@ -55,7 +55,7 @@ class CpuProgram:
         assert binary.layout is not None
         self._repeats_accesses = repeats_accesses
         self._runtime, self._binary, self._layout = runtime, binary, binary.layout
-        self._library = _open(binary, runtime.folder, ctypes.RTLD_LOCAL)
+        self._library = _open(binary, runtime.folder)
         weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
         self._variables = Variables(self._layout.variables)
 
