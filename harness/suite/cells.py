@@ -4,7 +4,7 @@ import ast
 import re
 import shlex
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,6 +27,7 @@ class Cell:
     case: Axes
     bench: bool  # timed, on a GPU
     check: bool  # run on every device
+    pinned: Axes = field(default_factory=dict)  # scalars that hold whatever the inputs function supplies
 
     def __str__(self) -> str:
         return title(self.suite, self.variant.name, self.params, self.case)

@@ -24,7 +24,7 @@ class Scope:
         self.cell = cell
         self.gpu = gpu
         self._may_be_supplied = supplied is None and cell.variant.inputs is not None
-        self._values: dict[str, Any] = {**(supplied or {}), **cell.case, **cell.params}
+        self._values: dict[str, Any] = {**(supplied or {}), **cell.pinned, **cell.case, **cell.params}
         self._defined = {name: arg.value for name, arg in cell.variant.args.items() if arg.value} | cell.variant.let
         self._evaluating: list[str] = []
 
