@@ -87,10 +87,10 @@ def gate_on_fleet(
         comparison = Comparison.of(base, head, options, policy)
         job = GateJob(comparison, options, settings, GateBuilds.of(base, head, comparison.selection, settings))
         cells = list(job.selection.every)  # each slot pairs them all, whichever it answers for
-        for suite in base.suites + base.deleted_suites:
+        for suite in base.suites + base.deleted_suites + base.for_new_variants:
             with contextlib.suppress(HarnessError):  # the gate will report that suite as faulty
                 cells += expand(suite, sweep=options.sweep)
-        files = manifest(cells, head.root, [*outputs, settings.results], base.root)
+        files = manifest(cells, head.root, [*outputs, settings.results], base.roots)
         with run_job(job, _with_sources(files, job.orders), request, listener) as result:
             yield result
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from harness.errors import HarnessError
 from harness.gating.changes import ChangeSet
-from harness.gating.crossing import completions, crossed, demanded_values, demands, on_case
+from harness.gating.crossing import completions, demanded_values, demands, on_case
 from harness.gating.fingerprint import Equivalence
 from harness.gating.lending import code_file
 from harness.gating.pairing import Pair, Side, SuiteMatch, kernels
+from harness.gating.supplied import under_suite_of
 from harness.gating.targets import TargetChange
 from harness.gating.yardsticks import asks_the_same, sharing_functions
 from harness.gpus import Gpu
@@ -154,7 +155,7 @@ class _Finder:
         asking, cells, errors = sharing_functions(base, options[0], self._equivalence), {}, []
         for code in options:
             try:
-                cell = crossed(code, asking, self._gpus, where)
+                cell = under_suite_of(code, asking, self._equivalence, self._gpus, where)
                 cell = on_case(cell, _without_old_names(cell.case, cases))
                 cells[cell.key] = cell
             except CellError as error:

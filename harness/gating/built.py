@@ -1,6 +1,7 @@
 """A gate's builds: which there are, and examining the two sides as they have been built."""
 
-from collections.abc import Callable, Sequence, Set
+import contextlib
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,6 +44,7 @@ class GateBuilds:
         asked = {cell.suite for cell in selection.cells}
         ours = [suite for suite in head.suites if suite.name in asked]
         theirs = [suite for name, suite in counterparts.items() if name in asked]
+        theirs += [suite for suite in base.for_new_variants if suite.name in asked]
         return GateBuilds(
             head=orders_for(ours, f"commit {head.commit[:8]}" if head.commit else "the head", settings, head),
             base=orders_for(theirs, "the base", settings, base),
@@ -78,7 +80,7 @@ def build_and_examine(
     chosen, mine = ([every[cell.key] for cell in cells if cell.key in every] for cells in (selection.cells, share))
     with theirs.errors_with_own_paths(), ours.errors_with_own_paths():
         found = examine(
-            _with_built(base, builds, theirs),
+            _with_built(base, builds, theirs, made),
             replace(head, suites=tuple(ours.suites)),
             Selection(ours.suites, chosen, list(every.values())),
             mine,
@@ -100,13 +102,24 @@ def build_and_examine(
     return _reworded(found, lambda text: base.with_commit_paths(theirs.with_own_paths(ours.with_own_paths(text))))
 
 
-def _with_built(base: Checkout, builds: GateBuilds, built: BuiltSuites) -> Checkout:
+def _with_built(base: Checkout, builds: GateBuilds, built: BuiltSuites, made: dict[Path, Built]) -> Checkout:
     replaced = {suite.path for suite in builds.counterparts.values()}
     return replace(
         base,
         suites=(*(suite for suite in base.suites if suite.path not in replaced), *built.suites),
         deleted_suites=tuple(suite for suite in base.deleted_suites if suite.path not in replaced),
+        for_new_variants=tuple(_loaded(base.for_new_variants, made)),
     )
+
+
+def _loaded(lent: Sequence[Suite], made: dict[Path, Built]) -> Iterator[Suite]:
+    """If the base does not build or load with the files of a new variant, that variant's code is new."""
+    for suite in lent:
+        if suite.build is None:
+            yield suite
+        elif (built := made.get(suite.path)) and not built.failure:
+            with contextlib.suppress(HarnessError):
+                yield built.load(suite)
 
 
 def _excused(names: Set[str], policy: Policy, selection: Selection, base: Checkout, context: RunContext) -> Set[str]:

@@ -8,6 +8,7 @@ from harness.gating.compiled import note_compiled
 from harness.gating.fingerprint import Equivalence, Fingerprints
 from harness.gating.itself import is_own_base
 from harness.gating.lacking import Reads
+from harness.gating.lending import code_file, new_variants
 from harness.gating.notices import notices
 from harness.gating.observed import note_observed
 from harness.gating.pairing import SHIPPED, Pair, Pairing, Side, SuiteMatch, match_suites, match_variants, pair_cells
@@ -32,6 +33,7 @@ class ChangeSet:
     removed: list[Cell] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     new: set[Cell] = field(default_factory=set)  # the base's suite lacks them, though they may have a twin to time
+    new_variants: set[Cell] = field(default_factory=set)  # the head's whose twins are of a variant that was lent
     pairing: Pairing = field(default_factory=Pairing)  # of all cells, asked for or not
     suites: list[SuiteMatch] = field(default_factory=list)
     is_swept: bool = False
@@ -105,19 +107,38 @@ def _pair_suites(
         changes.notices += notices(head, base, matches, pairing.twins, equivalence)
         changes.base_cells += base.cells
         existing += head.cells
+        _pair_new_variants(head, base, equivalence, context, pairing, changes)
     return existing
 
 
-def _note_new(changes: ChangeSet, base: Checkout) -> None:
-    """A twin that the base's suite does not list has never been checked, so being like it shows nothing.
+def _pair_new_variants(
+    head: Side, base: Side, equivalence: Equivalence, context: RunContext, pairing: Pairing, changes: ChangeSet
+) -> None:
+    """A new variant may launch a kernel that the base already had, so its twin is itself on the base's files."""
+    for suite in equivalence.base.checkout.for_new_variants:
+        if head.suite and suite.name == head.suite.name:
+            names = new_variants(head.variants, base.variants)
+            lent = {cell.key: cell for cell in expand(suite, sweep=context.options.sweep) if cell.variant.name in names}
+            twins = {cell: lent[cell.key] for cell in head.cells if cell.key in lent}
+            pairing.twins |= twins
+            pairing.opposite |= {twin: cell for cell, twin in twins.items()}
+            changes.base_cells += twins.values()
+            changes.new_variants.update(twins)
 
-    Nor does being like a call of the base that may have found a file that the base was only lent.
-    """
+
+def is_lent(twin: Cell, changes: ChangeSet, base: Checkout) -> bool:
+    """Whether the code of a cell of the base lies in a file that was the head's, in whole or in part."""
+    is_in_lent_suite = twin.suite in base.lent or changes.pairing.opposite.get(twin) in changes.new_variants
+    return is_in_lent_suite and code_file(twin.variant, base) in base.supplied
+
+
+def _note_new(changes: ChangeSet, base: Checkout) -> None:
+    """A twin that the base's suite does not list has never been checked, so being like it shows nothing."""
     for cell, twin in changes.twins.items():
         stand_in = changes.pairing.stand_ins.get(twin)
-        if stand_in or (base.supplied and cell.variant.call):
+        if stand_in:
             changes.to_check.add(cell)
-        if twin.suite in base.lent or (stand_in and not stand_in.former):
+        if twin.suite in base.lent or cell in changes.new_variants or (stand_in and not stand_in.former):
             changes.new.add(cell)
     changes.identical -= changes.new
 

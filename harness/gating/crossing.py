@@ -19,7 +19,7 @@ from harness.project.written import JUDGING, plain
 from harness.results import Axes, CellError, Reason
 from harness.suite.cells import Cell
 from harness.suite.expr import Expr
-from harness.suite.model import Arg, Launch, Members, Role, Variant, Zero
+from harness.suite.model import Arg, Function, Launch, Members, Role, Variant, Zero
 from harness.suite.scope import Scope
 from harness.suite.values import Array, resolve
 
@@ -33,7 +33,7 @@ class Demands(NamedTuple):
 
 def demands(cell: Cell, gpu: Gpu) -> Demands:
     variant = cell.variant
-    arrays, names = _data_arrays(variant), _demanded_names(variant)
+    arrays, names = _data_arrays(variant), demanded_names(variant)
     data = [plain(replace(arg, file=None), without=("tolerance",)) for arg in arrays.values()]
     data += [_resolved(arg, cell, gpu) or arg.file for arg in arrays.values() if arg.file]
     for name in sorted(names & {*cell.case, *cell.params, *variant.let, *variant.args} - arrays.keys()):
@@ -47,7 +47,7 @@ def demands(cell: Cell, gpu: Gpu) -> Demands:
 def demanded_values(cell: Cell, axes: Iterable[str], gpu: Gpu) -> Axes:
     """The cell's values for those of these tuning axes on which its demands depend, such as a data type."""
     scope, values = Scope(cell, gpu), {}
-    for name in sorted(_demanded_names(cell.variant).intersection(axes) & scope.names - cell.case.keys()):
+    for name in sorted(demanded_names(cell.variant).intersection(axes) & scope.names - cell.case.keys()):
         with contextlib.suppress(HarnessError):  # it needs the inputs function
             values[name] = scope.lookup(name, cell.variant.place)
     return values
@@ -97,14 +97,14 @@ def on_case(cell: Cell, case: Axes) -> Cell:
     return replace(cell, case=case, variant=replace(cell.variant, let=cell.variant.let | kept))
 
 
-def crossed(code: Cell, asking: Cell, gpus: Iterable[Gpu], where: Expr | None) -> Cell:
-    """The code of one cell under the demands of another, on the case of the first.
+def crossed(code: Cell, asking: Cell, gpus: Iterable[Gpu], where: Expr | None, *, inputs: Function | None) -> Cell:
+    """The code of one cell under the demands of another, on the case of the first, and with that `inputs` function.
 
     Raises CellError. Its reason is UNWRITTEN if the code lacks an output, and SIGNATURE if the two do not fit.
     """
     ours, theirs = code.variant, asking.variant
     renamed = _renamed(ours, theirs)
-    arrays, names = _data_arrays(theirs), _demanded_names(theirs)
+    arrays, names = _data_arrays(theirs), demanded_names(theirs)
     ours = _with_names(ours, {old: new for old, new in renamed.items() if new in arrays})
     _require_outputs(ours, theirs)
 
@@ -127,7 +127,7 @@ def crossed(code: Cell, asking: Cell, gpus: Iterable[Gpu], where: Expr | None) -
         let=let,
         steps=(*(Zero(ours.place, name) for name in new_sums), *ours.steps) if ours.steps else (),
         reference=theirs.reference,
-        inputs=theirs.inputs,
+        inputs=inputs,
         tolerance=theirs.tolerance,
         where=where,
         cost={},
@@ -191,7 +191,7 @@ def _data_arrays(variant: Variant) -> dict[str, Arg]:
     return {arg.name: arg for arg in arrays if _buffer(arg) in buffers}
 
 
-def _demanded_names(variant: Variant) -> set[str]:
+def demanded_names(variant: Variant) -> set[str]:
     """Every name on which the demands depend. Some are no names of the suite, and do no harm."""
     functions = filter(None, (variant.reference, variant.inputs))
     pending = [name for function in functions for name in function.required + function.optional]
@@ -231,7 +231,7 @@ def _renamed(ours: Variant, theirs: Variant) -> dict[str, str]:
                 kinds.setdefault((arg.role, arg.shape is None, arg.dtype.text), []).append(arg.name)
         return kinds
 
-    wanted, old = _demanded_names(theirs), by_kind(theirs, ours)
+    wanted, old = demanded_names(theirs), by_kind(theirs, ours)
     pairs = (pair for kind, new in by_kind(ours, theirs).items() for pair in zip(new, old.get(kind, ()), strict=False))
     return {name: theirs for name, theirs in pairs if theirs in wanted}
 

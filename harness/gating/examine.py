@@ -7,15 +7,15 @@ from harness.compiler.limits import require_fit, resources
 from harness.compiler.occupancy import occupancy
 from harness.gating.accepting import accepted_changes
 from harness.gating.bar import Bar, find_bar
-from harness.gating.changes import ChangeSet, find_changes
+from harness.gating.changes import ChangeSet, find_changes, is_lent
 from harness.gating.findings import BaseCell, CellChange, GateFindings, Held, Usage
 from harness.gating.fingerprint import Equivalence, Fingerprints
 from harness.gating.holding import hold
 from harness.gating.inherited import inherited_failures
-from harness.gating.lending import code_file
 from harness.gating.pairing import SHIPPED, Pair
 from harness.gating.python import PythonChanges
 from harness.gating.side_by_side import Measured, followed_by, side_by_side
+from harness.gating.supplied import with_fitting_scalars
 from harness.gating.targets import target_change
 from harness.gating.yardsticks import may_fall_back, yardsticks
 from harness.pipeline.context import RunContext
@@ -76,10 +76,11 @@ def examine(
 
     ours = [cell for cell in changes.cells if cell in changes.to_check]
     unchecked = [cell for cell in changes.cells if cell not in changes.to_check]
+    theirs = yardsticks(changes.pairs if context.machine.can_time else [], changes, equivalence, under_own_suite=False)
     first = side_by_side(
         ours,
         {pair: thresholds[pair] for pair in changes.pairs},
-        yardsticks(changes.pairs if context.machine.can_time else [], changes, equivalence, under_own_suite=False),
+        with_fitting_scalars(theirs, context),
         policy.budget,
         policy.false_alarms,
         context,
@@ -109,7 +110,7 @@ def examine(
         else:
             found = replace(found, reads=python.head.of_cell(cell))
         has_faulty_base = cell.suite in base.faulty and cell.suite not in base.lent
-        is_lent_code = bool(base.supplied) and code_file(cell.variant, head) in base.supplied
+        is_lent_code = cell in changes.new_variants or (twin is not None and is_lent(twin, changes, base))
         return replace(
             found, base_fails_too=cell in inherited, is_lent_code=is_lent_code, has_faulty_base=has_faulty_base
         )

@@ -25,6 +25,7 @@ class BaseCell:
     configuration: str
     usage: Usage
     checked_as: str | None = None  # the suite in the keys of its check cases, if that is not the one in its own
+    is_call: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class CellChange:
     lacks_base: bool = False  # the base has its suite, which could not be built or loaded
     reads: Reads = frozenset()  # of its Python, if that alone was run
     base_fails_too: bool = False  # for the same reason
-    is_lent_code: bool = False  # the base lacks its file, and was given the head's
+    is_lent_code: bool = False  # the base was given the head's variant or its file, and may lack what that runs
     has_faulty_base: bool = False  # the base's suite does not load, and its code cannot be put under the head's
 
 

@@ -61,10 +61,11 @@ def open_checkouts(
     repository = Repository.holding([suite.path for suite in suites])
     commit = repository.merge_base(ref)
     with tempfile.TemporaryDirectory(prefix="harness-base-", ignore_cleanup_errors=True) as scratch:
-        base = check_out(repository, commit, Path(scratch).resolve() / "tree", names, suites, settings)
+        folder = Path(scratch).resolve()
+        base = check_out(repository, commit, folder / "tree", names, suites, settings)
         base = with_diff(base, repository, names, suites, settings)
         head = Checkout(repository.root, tuple(suites), threshold=settings.threshold, settings=settings)
-        yield with_lent_suites(replace(base, ref=ref), head), head
+        yield with_lent_suites(replace(base, ref=ref), head, folder / "lent"), head
 
 
 def gate_suites(

@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.gating.changes import ChangeSet
+from harness.gating.changes import ChangeSet, is_lent
 from harness.gating.fingerprint import Equivalence
-from harness.gating.lending import code_file
 from harness.gating.side_by_side import followed_by
 from harness.gating.yardsticks import base_runs_as
 from harness.pipeline.context import RunContext
@@ -31,7 +30,7 @@ def inherited_failures(
     for cell, error in failed.items():
         if (twin := changes.twins.get(cell) or retuned.get((cell.key.variant_key, cell.key.case))) is None:
             continue
-        if code_file(twin.variant, checkout) in checkout.supplied:
+        if is_lent(twin, changes, checkout):
             continue  # it is the head's own code
         if error.reason is Reason.TIMEOUT:
             if cell.key.configuration_key in hung:

@@ -1,15 +1,20 @@
-"""Giving the base's copy the suites that only the head has, so that the base's code can be timed under them."""
+"""Lending the base the suites and variants that only the head has, so that the base's code can be timed under them.
+
+They go into a second copy of the base. In the first, the base's own suites or its build might find a file that came
+along, and then both sides would have the change.
+"""
 
 import ast
 import contextlib
 import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from harness import gpus
 from harness.errors import HarnessError
 from harness.files import read_text
-from harness.gating.pairing import match_suites
+from harness.gating.pairing import match_suites, match_variants
 from harness.pipeline.prepare import prepare_cell
 from harness.project.checkout import Checkout
 from harness.suite.cells import expand
@@ -17,28 +22,55 @@ from harness.suite.load import load_suite
 from harness.suite.model import Function, Suite, Tree, Variant
 
 
-def with_lent_suites(base: Checkout, head: Checkout) -> Checkout:
-    """The base, with the head's suite wherever it has none that works. Nothing is built yet on either side."""
-    suites, lent, faulty, unreadable = list(base.suites), [], [], list(base.unreadable)
-    supplied: set[str] = set()
+def with_lent_suites(base: Checkout, head: Checkout, folder: Path) -> Checkout:
+    """The base, with the head's suite wherever it has none that works. The second copy is made at `folder`.
+
+    Nothing is built yet on either side.
+    """
+    suites, whole, in_part, faulty, unreadable = list(base.suites), [], [], [], list(base.unreadable)
     for ours, theirs in match_suites(head, base):
         if ours is None:
             continue
-        path = base.root / ours.path.resolve().relative_to(head.root)
-        if theirs:
-            if not (error := _fault(theirs, ours)):
-                continue
+        if theirs is None:
+            whole.append(ours)
+            if _has_unloaded_version(ours, head, base):
+                faulty.append(ours.name)
+        elif error := _fault(theirs, ours):
+            whole.append(ours)
+            faulty.append(ours.name)
             unreadable.append(error)
             suites = [suite for suite in suites if suite is not theirs]
-        if any(suite.path == path for suite in suites):  # which another suite of the head has taken over
-            continue
-        if theirs or (path.is_file() and path.resolve().is_relative_to(base.root)):  # and is not borrowed
-            faulty.append(ours.name)
-        with contextlib.suppress(HarnessError, OSError):  # then the base has nothing that could run under it
-            suites.append(_lent(ours, path, head.root, base.root, supplied))
-            lent.append(ours.name)
-    base = replace(base, suites=tuple(suites), unreadable=tuple(unreadable), faulty=tuple(faulty))
-    return replace(base, lent=tuple(lent), supplied=frozenset(supplied))
+        elif new_variants(ours.variants, theirs.variants):
+            in_part.append(ours)
+    if not (whole or in_part):
+        return base
+
+    shutil.copytree(base.root, folder, symlinks=True)
+    supplied: set[str] = set()
+    lent, for_new_variants = (list(_lent_all(each, head.root, folder, supplied)) for each in (whole, in_part))
+    return replace(
+        base,
+        suites=(*suites, *lent),
+        unreadable=tuple(unreadable),
+        faulty=tuple(faulty),
+        lent=tuple(suite.name for suite in lent),
+        for_new_variants=tuple(for_new_variants),
+        lent_root=folder,
+        supplied=frozenset(supplied),
+    )
+
+
+def new_variants(head: Sequence[Variant], base: Sequence[Variant]) -> set[str]:
+    """The names of the head's that succeed none of the base's. Planted faults are not timed, and are left out."""
+    matched = {variant.name for match in match_variants(head, base) for variant in match.head}
+    return {variant.name for variant in head if not variant.expect} - matched - {variant.name for variant in base}
+
+
+def _has_unloaded_version(suite: Suite, head: Checkout, base: Checkout) -> bool:
+    """Whether the base has a file of its own in that place, which did not load."""
+    path = base.root / suite.path.resolve().relative_to(head.root)
+    is_own = path.is_file() and path.resolve().is_relative_to(base.root)
+    return is_own and all(each.path != path for each in base.suites)
 
 
 def _fault(theirs: Suite, ours: Suite) -> str | None:
@@ -54,12 +86,19 @@ def _fault(theirs: Suite, ours: Suite) -> str | None:
     return None
 
 
-def _lent(suite: Suite, path: Path, head: Path, base: Path, supplied: set[str]) -> Suite:
+def _lent_all(suites: Sequence[Suite], head: Path, base: Path, supplied: set[str]) -> Iterator[Suite]:
+    for suite in suites:
+        with contextlib.suppress(HarnessError, OSError):  # then the base has nothing that could run under it
+            yield _lent(suite, head, base, supplied)
+
+
+def _lent(suite: Suite, head: Path, base: Path, supplied: set[str]) -> Suite:
     """What the suite names and the base lacks comes along. It may be a mere wrapper of code that the base has."""
 
     def counterpart(file: Path) -> Path:
         return base / file.relative_to(head)
 
+    path = counterpart(suite.path.resolve())
     _copy(suite.path, path, base)
     for variant in suite.variants:
         data = [file for arg in variant.args.values() if arg.file for file in arg.file.candidates]
@@ -74,7 +113,7 @@ def _lent(suite: Suite, path: Path, head: Path, base: Path, supplied: set[str]) 
             is_own = function.path.is_relative_to(head) and function.path.is_file()
             if is_own and _supply(function, counterpart(function.path), base, is_code=function is variant.call):
                 supplied.add(str(function.path.relative_to(head)))
-    return load_suite(path, Tree(base, head), suite.build)
+    return replace(load_suite(path, Tree(base, head), suite.build), name=suite.name)
 
 
 def _copy(file: Path, target: Path, base: Path) -> None:
@@ -101,10 +140,29 @@ def _supply(function: Function, file: Path, base: Path, *, is_code: bool) -> boo
         return not is_code
     if _defining(module, function.name):
         return False
-    added = _defining(ast.parse(read_text(function.path)), function.name)
+    added = _lacking(module, ast.parse(read_text(function.path)), function.name)
     _clear(file, base)
-    file.write_text("\n\n".join([text, *map(ast.unparse, added)]) + "\n", encoding="utf-8")
+    file.write_text("\n\n".join([text, *map(_as_appended, added)]) + "\n", encoding="utf-8")
     return True
+
+
+def _lacking(base: ast.Module, head: ast.Module, name: str) -> list[ast.stmt]:
+    """The head's statements that define a name, and those that they need, as far as the base has none of its own."""
+    needed: set[ast.stmt] = set()
+    pending = [name]
+    while pending:
+        if not _defining(base, name := pending.pop()):
+            for statement in set(_defining(head, name)) - needed:
+                needed.add(statement)
+                pending += [node.id for node in ast.walk(statement) if isinstance(node, ast.Name)]
+    return [statement for statement in head.body if statement in needed]
+
+
+def _as_appended(statement: ast.stmt) -> str:
+    """What fails in the base, such as the import of a new module, must not take the file's older functions with it."""
+    if isinstance(statement, ast.FunctionDef) and not statement.decorator_list:
+        return ast.unparse(statement)
+    return ast.unparse(ast.Try([statement], [ast.ExceptHandler(ast.Name("Exception"), None, [ast.Pass()])], [], []))
 
 
 def code_file(variant: Variant, checkout: Checkout) -> str:

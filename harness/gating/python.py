@@ -18,7 +18,7 @@ from harness.project.checkout import Checkout
 from harness.project.footprint import footprint
 from harness.project.tree_files import TreeFiles, as_in_working_tree, is_documentation, own_file
 from harness.reads import ANYTHING, Read, Reads, Use
-from harness.results import CellError, grouped
+from harness.results import Axes, CellError, grouped
 from harness.suite.cells import Cell, expand
 from harness.suite.model import Function, Suite, Tree
 from harness.worker import messages
@@ -162,6 +162,17 @@ class PythonChanges:
             if None in ours or ours != [self._answer(cell, role, base) for cell in case]:
                 return False
         return bool(cells)
+
+    def scalars(self, cell: Cell) -> Axes | None:
+        """Those that its inputs function supplies. None if that fails, or if the device does not run the cell."""
+        if cell.variant.inputs is None:
+            return {}
+        supplied = self._context.supply(cell) if self._context.can_run(cell) else None
+        return None if supplied is None else dict(supplied)
+
+    def arrays_digest(self, cell: Cell) -> str | None:
+        """Of the arrays that its inputs function returns."""
+        return self._answer_of(cell, "arrays", None)
 
     def _answer_of(self, cell: Cell, role: str, instead: Function | None) -> str | None:
         if instead:

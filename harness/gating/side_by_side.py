@@ -24,7 +24,9 @@ class Yardsticks:
     checked_as: dict[Cell, str] = field(default_factory=dict)  # see BaseCell.checked_as
 
     def base_cell(self, cell: Cell, usage: Usage) -> BaseCell:
-        return BaseCell(self.key(cell), cell.configuration, usage, self.checked_as.get(cell))
+        return BaseCell(
+            self.key(cell), cell.configuration, usage, self.checked_as.get(cell), cell.variant.call is not None
+        )
 
     def key(self, cell: Cell) -> CellKey:
         """In the base's findings."""

@@ -94,6 +94,9 @@ class Verdicts:
         elif self._does_not_load(cell, former):
             verdict = Verdict.INCONCLUSIVE
             note = f"the base does not load, so it was not timed: {cause.rstrip('.')}. {_REMEDY}"
+        elif rival.is_call and former.reason is Reason.CRASH and not self._may_be_beyond(cell, rival):
+            verdict = Verdict.INCONCLUSIVE
+            note = f"the base's call fails, so it was not timed: {cause.rstrip('.')}. {_REMEDY}"
         else:
             verdict = Verdict.ADDED
             note = f"the base is no yardstick ({former.reason} at {label(dict(key.case))}): {cause}"
@@ -104,6 +107,12 @@ class Verdicts:
         if former.reason is Reason.SIGNATURE:
             return cell.suite in self._faulty
         return former.reason is Reason.REFERENCE_ERROR or (former.does_not_load and not self._may_be_new(cell))
+
+    def _may_be_beyond(self, cell: Cell, rival: BaseCell) -> bool:
+        """Whether the base's call may fail just because the head asks something new of it, such as a data type."""
+        is_new_case = rival.checked_as and self._findings.changes.get(cell.key, CellChange()).twin is None
+        passed = {(key.suite, key.variant) for key, found in self._base.items() if found.reason is None}
+        return self._may_be_new(cell) or bool(is_new_case and (rival.checked_as, rival.key.variant) in passed)
 
     def _may_be_new(self, cell: Cell) -> bool:
         return self._findings.changes.get(cell.key, CellChange()).is_lent_code

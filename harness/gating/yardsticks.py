@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.gating.changes import ChangeSet
-from harness.gating.crossing import crossed, demands, on_case, sizes
+from harness.gating.crossing import demands, on_case, sizes
 from harness.gating.fingerprint import Equivalence
 from harness.gating.pairing import Pair
 from harness.gating.side_by_side import Yardsticks
+from harness.gating.supplied import under_suite_of, with_own_scalars
 from harness.results import CellError
 from harness.suite.cells import Cell
 
@@ -43,14 +44,15 @@ def base_runs_as(
 
     Unless it is `under_own_suite`, it is asked what `like` is asked, as far as its code fits that.
     """
-    moved = replace(on_case(cell, like.case), suite=like.suite, path=like.path)
+    moved = sharing_functions(replace(on_case(cell, like.case), suite=like.suite, path=like.path), like, equivalence)
     if not under_own_suite and not asks_the_same(like, cell, equivalence):
         try:
-            return crossed(moved, like, equivalence.gpus[:1], cell.variant.where)
+            crossed = under_suite_of(moved, like, equivalence, equivalence.gpus[:1], cell.variant.where)
+            return with_own_scalars(crossed, moved, equivalence)
         except CellError:
             if not can_keep_its_suite(cell, like, changes, equivalence):
                 raise
-    return sharing_functions(moved, like, equivalence)
+    return moved
 
 
 def sharing_functions(cell: Cell, like: Cell, equivalence: Equivalence) -> Cell:

@@ -33,12 +33,24 @@ class Checkout:
     coverage: Coverage | None = None  # of that diff
     settings: Settings | None = None  # its own, if it has some that can be read
     lent: tuple[str, ...] = ()  # the names of those suites that are the head's, as this base has none that works
-    supplied: frozenset[str] = frozenset()  # the files that came along with those, relative to the root
+    for_new_variants: tuple[Suite, ...] = ()  # the head's suites that have variants which this base's lack
+    lent_root: Path | None = None  # a second copy, in which both kinds lie, out of sight of the base's own suites
+    supplied: frozenset[str] = frozenset()  # the files that came along with them, relative to that root
     faulty: tuple[str, ...] = ()  # the names of the head's suites whose version in this base does not load
+
+    @property
+    def roots(self) -> list[Path]:
+        return [self.root, self.lent_root] if self.lent_root else [self.root]
+
+    def root_of(self, suite: Suite) -> Path:
+        return self.lent_root if self.lent_root and suite.path.is_relative_to(self.lent_root) else self.root
 
     def with_commit_paths(self, message: str) -> str:
         """The message, with this copy's files named as git would name them: COMMIT:PATH."""
-        return message.replace(f"{self.root}/", f"{self.commit[:8]}:") if self.commit else message
+        if self.commit:
+            for root in self.roots:
+                message = message.replace(f"{root}/", f"{self.commit[:8]}:")
+        return message
 
 
 def check_out(

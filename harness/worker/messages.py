@@ -117,7 +117,7 @@ class Answer:
     """Reply with a digest of what the cell's inputs function or its reference returns."""
 
     cell: Cell
-    role: str
+    role: str  # inputs, reference, or arrays for the inputs less their scalars
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,8 @@ def answer(cell: Cell, role: str, data: CaseData) -> str:
         if role == "reference":
             reference, outputs = data.reference(cell, draw), data.problem(cell, draw).instance.plan.outputs
             arrays = {array.name: to_numpy(reference.expected(array)[0]) for array in outputs}
+        elif role == "arrays":
+            arrays = {name: values for name, values in arrays.items() if values.ndim}
         for name, values in sorted(arrays.items()):
             digest.update(repr((name, values.dtype.str, values.shape)).encode())
             digest.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)

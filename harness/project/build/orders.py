@@ -43,7 +43,8 @@ def orders_for(suites: Sequence[Suite], title: str, settings: Settings, checkout
     orders = {}
     for suite in suites:
         if suite.build:
-            orders[suite.path] = order(checkout.root if checkout else root_of(suite.build), suite.build.command)
+            root = checkout.root_of(suite) if checkout else root_of(suite.build)
+            orders[suite.path] = order(root, suite.build.command)
     return orders
 
 
