@@ -1,6 +1,7 @@
 """Reading text as editors save it, writing files so that a reader never sees half of one, and removing old ones."""
 
 import contextlib
+import hashlib
 import io
 import os
 import secrets
@@ -35,6 +36,11 @@ def _decode(data: bytes) -> str:
 
     encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
     return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").read()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:

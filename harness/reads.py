@@ -17,6 +17,7 @@ class Use(StrEnum):
     INSTALLED = "installed"  # one file of a package in site-packages, which stands for all of it
     WRITTEN = "written"  # made by the code itself
     BORROWED = "borrowed"  # a copy of the project read this file from the working tree
+    SOUGHT = "sought"  # a module was looked for. In place of a path it has the last part of its name
     # These two have no path.
     LINKS = "links"  # native code may have reached its files through any link
     ANYTHING = "anything"  # it started a process, or could not be observed

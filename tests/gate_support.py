@@ -10,7 +10,7 @@ from harness import gpus
 from harness.cluster.jobs import GateJob
 from harness.gating.built import GateBuilds
 from harness.gating.examine import Policy
-from harness.gating.gate import Comparison, gate_suites, open_checkouts
+from harness.gating.gate import Comparison, MergeBase, gate_suites, open_checkouts
 from harness.options import Listener, Options
 from harness.pipeline.built import open_builder
 from harness.pipeline.context import open_context
@@ -108,7 +108,13 @@ class Scenarios:
     def in_shares(self, names, slots):
         """As the slots of a fleet would answer."""
         paths, settings, answers = [self._paths[name] for name in names], self._settings, []
-        with self._gpu.plugged_in(), open_checkouts(paths, load_suites(paths), "HEAD", settings) as (base, head):
+        with (
+            self._gpu.plugged_in(),
+            open_checkouts(paths, load_suites(paths), MergeBase.of(load_suites(paths), "HEAD"), settings) as (
+                base,
+                head,
+            ),
+        ):
             comparison = Comparison.of(base, head, ON_GPU, Policy())
             job = GateJob(comparison, ON_GPU, settings, GateBuilds.of(base, head, comparison.selection, settings))
             for share in job.shares(slots):

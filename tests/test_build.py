@@ -80,6 +80,18 @@ def test_a_call_gets_the_library_of_its_own_side(tmp_path):
     assert "fails here too" not in done.output
 
 
+def test_two_builds_that_differ_only_in_their_folders_and_descriptions_are_the_same(tmp_path):
+    info = '"$HARNESS_PREFIX/op-1.dist-info"'
+    make = f"mkdir {info}; printf 'Name: op\\nVersion: 1\\n\\n' | cat - README.md > {info}/METADATA\n"
+    calls = "import importlib.metadata\nassert importlib.metadata.version('op')\n" + LIBRARY["calls.py"]
+    source = LIBRARY["op.cpp"] + "const char* file = __FILE__;\n"
+    files = {"make.sh": LIBRARY["make.sh"] + make, "calls.py": calls, "op.cpp": source, "README.md": "old"}
+    project = Project(tmp_path, LIBRARY | files)
+    project.write({"README.md": "new"})
+    done = project.gate()
+    assert (done.code, verdicts(done), project.builds) == (0, {"identical"}, 2), done.output
+
+
 def test_a_suite_reaches_the_kernel_files_that_its_build_reads(tmp_path):
     suite = SUITE.replace("kernel.cu", "../made.cu").replace("reference.py", "../reference.py")
     files = {"suites/a.yaml": suite, "other.cu": FILES["kernel.cu"], "suite.yaml": ""}

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from fleet_support import KEY, Lab, essence, outcome
+from safetensors.numpy import save_file
 from support import KERNEL, SUITE, TESTS, TIMED_SUITE, commit, run, write_suite
 
 from harness.history.records import read_records
@@ -129,6 +130,17 @@ def test_two_commands_at_once_do_not_take_turns_at_each_case(lab, tmp_path):
     for finished in map(outcome, folders, commands):
         assert (finished.code, len(finished.cells)) == (0, 5)
         assert len({line for line in finished.output.splitlines() if line.startswith("process")}) <= 2
+
+
+def test_what_native_code_reads_on_a_worker_is_recorded(lab, tmp_path):
+    reference = (
+        "import safetensors\ndef twice(x):\n    return safetensors.safe_open('t', 'np').get_tensor('f')[0] * x\n"
+    )
+    write_suite(tmp_path, reference=reference)
+    save_file({"f": np.array([2.0])}, tmp_path / "t")
+    commit(tmp_path)
+    finished = lab.run(tmp_path, "suite.yaml", "--gpus", "a100 mig")
+    assert (finished.code, "content ./t" in finished.json["reads"][0]["files"]) == (0, True)
 
 
 def test_a_slip_in_a_suite_is_told_as_it_is_locally(lab, tmp_path):

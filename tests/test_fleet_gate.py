@@ -11,7 +11,7 @@ from support import harness
 from harness.cluster.jobs import GateJob
 from harness.gating.built import GateBuilds
 from harness.gating.examine import Policy
-from harness.gating.gate import Comparison, compare, open_checkouts
+from harness.gating.gate import Comparison, MergeBase, compare, open_checkouts
 from harness.history.runfile import read_run
 from harness.options import Listener, Options
 from harness.pipeline.built import open_builder
@@ -46,7 +46,7 @@ def test_shares_add_up_to_the_whole_gate_and_to_its_allowance_of_false_alarms(tm
     }
     paths = repository(tmp_path, scenarios)
     options, settings = Options("cuda"), Settings(tmp_path, tmp_path / "results")
-    with open_checkouts(paths, load_suites(paths), "HEAD", settings) as (base, head):
+    with open_checkouts(paths, load_suites(paths), MergeBase.of(load_suites(paths), "HEAD"), settings) as (base, head):
         comparison = Comparison.of(base, head, options, Policy())
         job = GateJob(comparison, options, settings, GateBuilds.of(base, head, comparison.selection, settings))
         shares, answers = job.shares(3), []

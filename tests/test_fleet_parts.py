@@ -165,3 +165,13 @@ def test_the_markdown_of_many_models_fits_a_comment_and_keeps_the_failures(measu
     runs = {f"GPU {number}": replace(run, cells=(*run.cells, *[wrong] * (number > 1))) for number in range(9)}
     text = fleet_markdown(FleetResult(runs, frozenset(), (), interrupted=False))
     assert (len(text.encode()) < 65_536, text.count("y differs"), "for length" in text) == (True, 7, True)
+
+
+def test_a_header_that_a_macro_may_name_travels_though_git_does_not_track_it(tmp_path):
+    path = write_suite(tmp_path, kernel='#define TABLE "tables/a.cuh"\n#include TABLE\n')
+    commit(tmp_path)
+    (tmp_path / "tables").mkdir()
+    for name in ("tables/a.cuh", "tables/salaries.txt"):
+        (tmp_path / name).touch()
+    found = packing.manifest(expand(load_suite(path)), tmp_path, [])
+    assert {file.name for file in found.files} == {"suite.yaml", "kernel.cu", "reference.py", "a.cuh"}

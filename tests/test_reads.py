@@ -191,3 +191,40 @@ def test_the_pointer_that_an_editable_install_leaves_is_no_copy_of_the_project(t
     for editable in (True, False):
         (info / "direct_url.json").write_text(json.dumps({"url": root.as_uri(), "dir_info": {"editable": editable}}))
         assert (site / "finder.py" in InstalledCopies(root, ["pyproject.toml"])) is not editable
+
+
+def test_an_added_file_costs_an_observation_only_if_it_may_have_been_looked_for(tmp_path, fake_gpu, monkeypatch):
+    monkeypatch.setenv("HARNESS_CACHE_DIR", str(tmp_path / "cache"))
+    root, listener = tmp_path / "project", Observing()
+    optional = ("reference.py", "HERE =", "try:\n    from fast import F\nexcept ImportError:\n    F = 2\nHERE =")
+    write(root, [*reference("F"), optional])
+    commit(root)
+    for name in ("one.py", "two.py", "other.cuh"):
+        (root / name).touch()
+        assert (gate(root, listener).exit_code, listener.count) == (0, 2)
+    (root / "fast.py").write_text("F = 3")
+    assert gate(root).exit_code == 1
+
+
+def test_a_reference_is_not_said_to_change_with_the_inputs_function_beside_it(tmp_path, fake_gpu):
+    edits = [("suite.yaml", "cases:", "inputs: inputs.py:inputs\ncases:")]
+    edits.append(("inputs.py", "", "def inputs(rng, n):\n    return {'x': rng.random(n)}\n"))
+    write(tmp_path, edits)
+    commit(tmp_path)
+    write(tmp_path, [*edits, ("inputs.py", "random(n)", "random(n) + 1")])
+    assert gate(tmp_path).notices == ("suite: the inputs function changed (plain).",)
+
+
+@pytest.mark.parametrize(("before", "after"), [("", "src"), ("src", "")])
+def test_the_base_finds_an_editable_package_that_has_moved(tmp_path, fake_gpu, monkeypatch, before, after):
+    write(tmp_path, [*called("import acme\ndef run(x):\n    return acme.F * x\n")])
+    root = tmp_path / "package"
+    (root / before / "acme").mkdir(parents=True)
+    (root / before / "acme/__init__.py").write_text("F = 2\n")
+    commit(tmp_path)
+    (root / before / "acme").rename(tmp_path / "moving")
+    (root / after).mkdir(exist_ok=True)
+    (tmp_path / "moving").rename(root / after / "acme")
+    monkeypatch.syspath_prepend(root / after)  # as the .pth file of an editable install does
+    gated = gate(tmp_path)
+    assert (verdicts(gated), gated.exit_code) == ({"plain": "identical", "python": "unchanged"}, 0)

@@ -14,7 +14,8 @@ from harness.history.records import read_record
 from harness.project.checkout import check_out
 from harness.project.definition import Definition, Definitions
 from harness.project.git import Repository, git
-from harness.project.tree_files import TreeFiles, project_root
+from harness.project.suite_files import project_top
+from harness.project.tree_files import TreeFiles
 from harness.reads import Read, Use
 from harness.results import CellResult, Run
 from harness.settings import Settings
@@ -41,7 +42,7 @@ class PresentCode:
         self._variants = {name: variant for variant in suite.variants for name in variant.was}
         self._variants |= {variant.name: variant for variant in suite.variants}
         definitions = Definitions()
-        root = project_root(suite.path)
+        root = project_top(suite.path)
         self._files = TreeFiles(Tree(root, root), settings.results.resolve(), only_tracked=True)
         self._present = {variant.name: definitions.of(variant) for variant in suite.variants}
         self._at = cache(self._read_commit)

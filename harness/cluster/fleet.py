@@ -20,13 +20,15 @@ from harness.device.discovery import local_gpus
 from harness.errors import HarnessError, NoCellsError
 from harness.gating.built import GateBuilds
 from harness.gating.examine import Policy
-from harness.gating.gate import Comparison, open_checkouts
+from harness.gating.gate import Comparison, MergeBase, open_checkouts
 from harness.options import Options
 from harness.pipeline.findings import CellFindings, Findings
+from harness.pipeline.recorded_reads import project_tops
 from harness.pipeline.select import select
 from harness.project.build.orders import Orders, orders_for, own_footprint
 from harness.project.provenance import Provenance, provenance, rechecked
-from harness.project.tree_files import project_root
+from harness.project.suite_files import project_top
+from harness.project.tree_files import content_digest
 from harness.results import Reason, Run, side_by_side, worst_exit_code
 from harness.settings import Settings
 from harness.suite.cells import expand
@@ -64,7 +66,7 @@ def run_on_fleet(
     """`outputs` are the files that the command will write, which are no part of the project."""
     selection = select(suites, options)
     orders = orders_for(selection.asked_suites, "the project", settings)
-    job = RunJob(selection, options, settings, orders, selection.definitions())
+    job = RunJob(selection, options, settings, orders, selection.definitions(), project_tops(selection.asked_suites))
     files = manifest(job.selection.cells, settings.root, [*outputs, settings.results])
     return run_job(job, _with_sources(files, job.orders), request, listener)
 
@@ -83,7 +85,7 @@ def gate_on_fleet(
 ) -> Iterator[FleetResult]:
     if request.scheduler and not request.models:
         request = replace(request, required=settings.required)
-    with open_checkouts(names, suites, ref, settings) as (base, head):
+    with open_checkouts(names, suites, MergeBase.of(suites, ref), settings) as (base, head):
         comparison = Comparison.of(base, head, options, policy)
         job = GateJob(comparison, options, settings, GateBuilds.of(base, head, comparison.selection, settings))
         cells = list(job.selection.every)  # each slot pairs them all, whichever it answers for
@@ -127,7 +129,7 @@ def run_job(job: Job, files: Manifest, request: Request, listener: FleetListener
             if now != origin and run.reads:  # their digests would be those of files that did not run
                 run = replace(run, reads=tuple(replace(each, digest="unknown") for each in run.reads))
             if contents:
-                run = with_unsent(run, files, project_root(job.selection.cells[0].path), job.settings.results)
+                run = with_unsent(run, files, project_top(job.selection.cells[0].path), job.settings.results)
             runs[queue.model] = replace(run, warnings=(*run.warnings, *queue.warnings))
         runs = dict(zip(runs, side_by_side(list(runs.values())), strict=True))
         gaps = [*dispatch.missing, *_gaps(queues)]
@@ -170,10 +172,9 @@ def _journal_key(job: Job, files: Manifest, contents: dict[str, bytes] | None) -
     digests = []
     for file in sorted(files.files):
         if contents is None:
-            with contextlib.suppress(OSError), file.open("rb") as stream:
-                digests.append((file.name, hashlib.file_digest(stream, "sha256").digest()))
+            digests.append((file.name, content_digest(file)))
         else:
-            digests.append((file.name, hashlib.sha256(contents[str(file)]).digest()))
+            digests.append((file.name, hashlib.sha256(contents[str(file)]).hexdigest()))
     cells = [(cell.key, cell.bench, cell.check) for cell in job.selection.cells]
     return hashlib.sha256(repr((bundle.release(), job.terms, cells, digests, Path.cwd())).encode()).hexdigest()[:32]
 

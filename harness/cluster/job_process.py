@@ -5,7 +5,6 @@ process, it has a working directory and a GPU of its own, and can be stopped in 
 """
 
 import contextlib
-import ctypes
 import os
 import pickle
 import shutil
@@ -26,11 +25,11 @@ from harness.errors import HarnessError, NoAnswerError
 from harness.options import Listener
 from harness.pipeline.built import open_builder
 from harness.pipeline.context import open_context
+from harness.processes import end_with_parent
 from harness.redaction import redact
 from harness.tokens import without_tokens
 
 _BOOT = "import sys; sys.path[:] = sys.argv[6:]; from harness.cluster.job_process import main; main(*sys.argv[1:6])"
-_PR_SET_PDEATHSIG = 1
 
 
 class Status(Enum):
@@ -131,7 +130,7 @@ def _stop(*_: object) -> None:
 def main(descriptor: str, parent: str, device: str, slot: str, folder: str) -> None:
     try:
         signal.signal(signal.SIGTERM, _stop)
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+        end_with_parent(signal.SIGTERM)
         if int(parent) == os.getppid():
             os.set_inheritable(int(descriptor), False)
             _serve(Connection(int(descriptor)), device, slot, Path(folder))

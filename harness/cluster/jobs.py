@@ -6,6 +6,7 @@ A job is copied to the slots with the files that it names. This module must not 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 from harness.gating.built import GateBuilds, build_and_examine
@@ -18,10 +19,11 @@ from harness.pipeline.execute import execute
 from harness.pipeline.findings import Findings, merge
 from harness.pipeline.finish import finish
 from harness.pipeline.prepare import prepare
-from harness.pipeline.recorded_reads import with_reads
+from harness.pipeline.recorded_reads import NativeReads, with_reads
 from harness.pipeline.select import Selection
 from harness.project.build.builder import Builder
 from harness.project.build.orders import Orders, digests
+from harness.project.footprint import footprint
 from harness.project.provenance import Provenance
 from harness.results import NO_ANSWER, CellKey, Reason, Run, grouped
 from harness.settings import Settings
@@ -75,10 +77,20 @@ class RunJob:
     settings: Settings
     orders: Orders
     definitions: Mapping[Hashable, str]  # taken when the files are packed, as they may be edited while the fleet works
+    tops: Mapping[Path, Path]  # as `project_tops` gives them
 
     @cached_property
     def _cells(self) -> dict[CellKey, Cell]:
         return {cell.key: cell for cell in self.selection.cells}
+
+    @cached_property
+    def _native(self) -> NativeReads:
+        """It serves all the shares of a slot, and ends with the job's process."""
+        return NativeReads(self.tops, self.settings.results)
+
+    @cached_property
+    def _named_files(self) -> frozenset[Path]:
+        return footprint(self.selection.cells).files
 
     @property
     def terms(self) -> object:
@@ -111,7 +123,9 @@ class RunJob:
         with built.errors_with_own_paths():
             cells = built.cells(asked)
             context.preload(cells)
+            self._native.begin(cells)
             (findings,) = execute([prepare(cells, context)], context)
+            findings = self._native.added_to(findings, context, self._named_files)
         if findings.interrupted:
             raise KeyboardInterrupt
         return built.completed(findings, asked)

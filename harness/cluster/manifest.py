@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import harness
-from harness.project.diff import C_SUFFIXES
 from harness.project.footprint import footprint
 from harness.project.git import git
+from harness.project.suffixes import C_SUFFIXES
 from harness.project.tree_files import TreeFiles, is_documentation
 from harness.suite.cells import Cell
 from harness.suite.model import Tree

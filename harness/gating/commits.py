@@ -107,8 +107,7 @@ def _read(built: BuiltCommit, known: set[Hashable], context: RunContext) -> _Rev
         every = [cell for cell in selection.every if not cell.variant.expect]
         own = Selection(built.written, cells, every)
         cells = built.suites.cells(cells)
-        for suite in grouped(filter(context.can_run, cells), lambda cell: cell.suite):
-            python.observe(suite, changed=None)
+        python.observe((suite, None) for suite in grouped(filter(context.can_run, cells), lambda cell: cell.suite))
         texts = {cell: _text(cell, revision, context) for cell in cells}
         first = {text: cell for cell, text in reversed(texts.items()) if text not in known}
         new = [cell for cell, text in texts.items() if first.get(text) is cell]

@@ -30,6 +30,7 @@ from harness.project.git import Repository
 from harness.project.provenance import Provenance, provenance, rechecked
 from harness.results import Reason, Run
 from harness.settings import Settings
+from harness.suite.cells import expand
 from harness.suite.model import Suite
 
 
@@ -53,19 +54,30 @@ class Comparison:
         return Comparison(base, head, selection, policy, options)
 
 
+@dataclass(frozen=True)
+class MergeBase:
+    repository: Repository
+    commit: str
+    ref: str  # what the user called it
+
+    @staticmethod
+    def of(suites: Sequence[Suite], ref: str) -> "MergeBase":
+        repository = Repository.holding([suite.path for suite in suites])
+        return MergeBase(repository, repository.merge_base(ref), ref)
+
+
 @contextlib.contextmanager
 def open_checkouts(
-    names: Sequence[Path], suites: Sequence[Suite], ref: str, settings: Settings
+    names: Sequence[Path], suites: Sequence[Suite], start: MergeBase, settings: Settings
 ) -> Iterator[tuple[Checkout, Checkout]]:
     """The merge base, in a temporary folder, and the working tree. `suites` are what the arguments `names` gave."""
-    repository = Repository.holding([suite.path for suite in suites])
-    commit = repository.merge_base(ref)
+    repository = start.repository
     with tempfile.TemporaryDirectory(prefix="harness-base-", ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch).resolve()
-        base = check_out(repository, commit, folder / "tree", names, suites, settings)
+        base = check_out(repository, start.commit, folder / "tree", names, suites, settings)
         base = with_diff(base, repository, names, suites, settings)
         head = Checkout(repository.root, tuple(suites), threshold=settings.threshold, settings=settings)
-        yield with_lent_suites(replace(base, ref=ref), head, folder / "lent"), head
+        yield with_lent_suites(replace(base, ref=start.ref), head, folder / "lent"), head
 
 
 def gate_suites(
@@ -78,11 +90,11 @@ def gate_suites(
     listener: Listener,
 ) -> Run:
     """The working tree against its merge base with `ref`."""
-    Repository.holding([suite.path for suite in suites]).merge_base(ref)  # so that a wrong ref is reported at once
+    start = MergeBase.of(suites, ref)  # first, so that a wrong ref is reported at once
     with open_context(options, settings, listener) as context:
         if context.machine.can_time:  # importing torch takes longer than all that comes before the first check
-            context.preload_for([variant for suite in suites for variant in suite.variants])
-        with open_checkouts(names, suites, ref, settings) as (base, head):
+            context.preload(cell for suite in suites for cell in expand(suite))
+        with open_checkouts(names, suites, start, settings) as (base, head):
             return _compare(base, head, policy, settings, context)
 
 

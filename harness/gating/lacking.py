@@ -13,8 +13,9 @@ from pathlib import Path
 
 from harness.errors import shown
 from harness.project.checkout import Checkout
-from harness.project.diff import Edit, is_suite
+from harness.project.diff import Edit
 from harness.project.installed import InstalledCopies, belongs_to_machine, is_in_environment
+from harness.project.suite_files import is_suite
 from harness.results import CellKey, CellResult, Change, Run, Verdict, grouped
 from harness.suite.cells import Cell
 from harness.text import listed

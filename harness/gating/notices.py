@@ -8,7 +8,7 @@ from harness.gating.fingerprint import Equivalence
 from harness.gating.pairing import Side, VariantMatch
 from harness.results import CellResult, configuration, configuration_name, grouped, label
 from harness.suite.cells import Cell
-from harness.suite.model import Suite, Variant
+from harness.suite.model import Function, Suite, Variant
 from harness.suite.scope import Scope
 from harness.suite.values import Array, resolve
 from harness.text import counted, listed
@@ -64,7 +64,7 @@ def _ships(suite: Suite) -> str:
 
 def _eased(ours: Variant, theirs: Variant, equivalence: Equivalence) -> Iterator[str]:
     head, base = equivalence.head, equivalence.base
-    if not equivalence.same_function(ours.reference, theirs.reference):
+    if _has_reference_changed(ours.reference, theirs.reference, equivalence):
         yield "the reference changed"
     if not equivalence.same_function(ours.inputs, theirs.inputs):
         yield "the inputs function changed"
@@ -82,6 +82,11 @@ def _eased(ours: Variant, theirs: Variant, equivalence: Equivalence) -> Iterator
     for name, arg in theirs.args.items():
         if arg.role.is_output and name in ours.args and not ours.args[name].role.is_output:
             yield f"{name} is no longer an output, and is not held against the reference"
+
+
+def _has_reference_changed(ours: Function, theirs: Function, equivalence: Equivalence) -> bool:
+    """Its code, or its answers. What it has read says less, since it shares its process with the inputs function."""
+    return ours.digest != theirs.digest or not equivalence.python.same_answers(ours, theirs)
 
 
 def _loosened(cell: Cell, twin: Cell, equivalence: Equivalence) -> Iterator[str]:

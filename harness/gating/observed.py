@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.gating.findings import GateFindings
 from harness.gating.lacking import Reads
 from harness.gating.python import PythonChanges, PythonReads
-from harness.project.tree_files import project_root
+from harness.project.suite_files import top_of
 from harness.reads import ANYTHING, Read, Use
 from harness.results import grouped
 from harness.suite.cells import Cell
@@ -47,5 +47,5 @@ def _files(side: PythonReads, function: Function) -> set[Path]:
 def _outside(reads: Iterable[Read]) -> Iterable[Path]:
     """Code in another repository is a library, which is installed from there."""
     for read in reads:
-        if read.use is Use.CONTENT or not (project_root(Path(read.path)) / ".git").exists():
+        if read.use is Use.CONTENT or not top_of(Path(read.path).resolve().parent):
             yield Path(read.path).resolve()

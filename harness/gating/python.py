@@ -5,14 +5,15 @@ and to look up its reads in both trees.
 """
 
 import contextlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.pipeline.context import RunContext, for_worker
-from harness.pipeline.observe import Observations, invocations, is_small
+from harness.pipeline.invocations import invocations
+from harness.pipeline.observe import SuitePython, is_small, observe
 from harness.pipeline.prepare import prepare_cell
 from harness.project.checkout import Checkout
 from harness.project.footprint import footprint
@@ -52,24 +53,15 @@ class PythonReads:
             return None
         return function.name, own_file(function), self.files(function).digest(self.reads(function))
 
-    def observe(self, cells: Sequence[Cell], changed: Iterable[Path] | None) -> None:
-        """`cells` are of one suite. Bench cases run too if a function may read one of the `changed` files only there.
-
-        With None for those, any file may have changed.
-        """
-        if not (cells := [cell for cell in cells if self._exists(cell)]):
-            return
-        for each in invocations(cells):
-            self.cells.setdefault(each.function, []).append(each.cell)
-        observations = Observations(self.files(cells[0].variant.functions[0]), self._context)
-        checked = observations.at_check_cases(cells)
-        suspects = set(checked)
-        if changed is not None:
-            paths = set(map(str, changed))
-            # To have asked whether a file exists is no proof that a larger case does not read it.
-            known = {each: {read.path for read in found.reads if read.is_of_content} for each, found in checked.items()}
-            suspects = {each for each in checked if paths - known[each]}
-        for found in (checked, observations.at_bench_cases(cells, checked, suspects)):
+    def observe(self, suites: Iterable[tuple[Sequence[Cell], Collection[Path] | None]]) -> None:
+        """The cells of each suite come with the files that have changed, as in `SuitePython`."""
+        wanted = []
+        for every, changed in suites:
+            if cells := [cell for cell in every if self._exists(cell)]:
+                wanted.append(SuitePython(cells, self.files(cells[0].variant.functions[0]), changed))
+                for each in invocations(cells):
+                    self.cells.setdefault(each.function, []).append(each.cell)
+        for found in observe(wanted, self._context):
             for function, observation in found.items():
                 self._reads[function] = self.reads(function) | observation.reads
                 if observation.reads_when_called:
@@ -100,6 +92,7 @@ class PythonChanges:
         """The head's suites that have a cell that was `asked` for. No compiler may be reading the tree meanwhile."""
         names = {cell.suite for cell in asked}
         known: set[Path] | None = None
+        of_head, of_base = [], []
         for cells in grouped((cell for cell in every if cell.suite in names), lambda cell: cell.suite):
             function = cells[0].variant.functions[0]
             former = next((each for each in self.base.checkout.suites if each.name == cells[0].suite), None)
@@ -109,11 +102,13 @@ class PythonChanges:
                 continue
             known = _read_by_harness(every) if known is None else known
             changed = {path for path in differences - known if not is_documentation(path)}
-            self.head.observe(cells, changed)
-            if deleted := changed - ours.files:  # a failed import leaves no trace, so the base shows who lost a module
+            of_head.append((cells, changed))
+            if deleted := changed - ours.files:  # the head cannot have read them, so the base shows who has lost one
                 for suite in [former] if former else self._renamed():
                     with contextlib.suppress(HarnessError):  # which the gate reports as a faulty suite
-                        self.base.observe(expand(suite, sweep=self._context.options.sweep), deleted)
+                        of_base.append((expand(suite, sweep=self._context.options.sweep), deleted))
+        self.head.observe(of_head)
+        self.base.observe(of_base)
 
     def _renamed(self) -> list[Suite]:
         """The base's suites that the head has under another name, if at all."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ from harness.pipeline.machine import Machine, gpu_request, open_cpu, open_machin
 from harness.results import CellError, Value
 from harness.settings import Settings
 from harness.suite.cells import Cell
-from harness.suite.model import Variant
+from harness.suite.model import Tree
 from harness.tokens import tokens_withheld
 from harness.worker import messages
 from harness.worker.messages import Home
@@ -45,13 +45,10 @@ class RunContext:
         """A case that is only a bench case is too large for a device that cannot time it."""
         return cell.check or self.machine.can_time
 
-    def preload(self, cells: Sequence[Cell]) -> None:
+    def preload(self, cells: Iterable[Cell]) -> None:
         """Start importing torch if these cells need it, as that takes seconds."""
-        self.preload_for([cell.variant for cell in cells])
-
-    def preload_for(self, variants: Sequence[Variant]) -> None:
-        functions = (function for variant in variants for function in variant.functions)
-        if any(variant.call for variant in variants) or any("torch" in function.imports for function in functions):
+        variants = (cell.variant for cell in cells)
+        if any(each.call or any("torch" in function.imports for function in each.functions) for each in variants):
             self.supervisor.preload(("torch",))
 
     def home(self, cell: Cell) -> Home:
@@ -77,6 +74,18 @@ class RunContext:
                 supplied: Supplied = self.ask(cell, messages.Supply(for_worker(cell)))
                 return supplied
         return None
+
+    @contextlib.contextmanager
+    def with_fresh_workers(self, tree: Tree, *, is_alone: bool = True) -> Iterator["RunContext"]:
+        """For the Python of one tree. Another thread may use it, and what its workers print is shown at the end.
+
+        Unless it `is_alone`, a function that overruns there is not taken to hang, as others may have slowed it.
+        """
+        output: list[str] = []
+        with contextlib.closing(self.supervisor.sibling(tree, output.append)) as supervisor:
+            yield replace(self, supervisor=supervisor, _hung=self._hung if is_alone else {})
+        for text in output:
+            self.listener.printed(text)
 
     def beside(self, work: "Callable[[RunContext], _Result]") -> Future[_Result]:
         """Start `work` in another thread, with a context whose device is the CPU, standing in for this GPU."""

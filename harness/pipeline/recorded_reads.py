@@ -1,8 +1,7 @@
 """What a run keeps of its Python's reads: enough for `choose` to tell later whether a timing still holds."""
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,58 +9,82 @@ from pathlib import Path
 from harness.errors import shown
 from harness.pipeline.context import RunContext
 from harness.pipeline.findings import Findings
-from harness.pipeline.observe import Observations
+from harness.pipeline.observe import SuitePython, observe
 from harness.pipeline.select import Selection
 from harness.project.footprint import footprint
 from harness.project.provenance import not_in_git
-from harness.project.tree_files import TreeFiles, own_file, project_root
+from harness.project.suite_files import project_top, top_of
+from harness.project.tree_files import TreeFiles, own_file
+from harness.project.watch import Watch
 from harness.reads import ANYTHING, Reads, Use
 from harness.results import Run, VariantReads, grouped
 from harness.suite.cells import Cell
-from harness.suite.model import Tree
+from harness.suite.model import Suite, Tree
 from harness.text import listed
 
 _LOOKED_AT = (Use.INDIRECT, Use.SIZE, Use.EXISTENCE)
 
 
+def project_tops(suites: Iterable[Suite]) -> dict[Path, Path]:
+    """The repository of each suite that lies in one, by the suite's path. A fleet's slot gets no .git to go by."""
+    return {suite.path: top for suite in suites if (top := top_of(suite.path.resolve().parent))}
+
+
 class NativeReads:
     """The files that native code opens during a run, which its workers cannot see."""
 
-    def __init__(self, cells: Sequence[Cell], results: Path, context: RunContext, stack: contextlib.ExitStack) -> None:
-        self._context, self._suites = context, grouped(cells, lambda cell: cell.suite)
-        self._known = {*footprint(cells).files}
-        self._trees = {tree: TreeFiles(tree, results.resolve()) for tree in map(_tree, self._suites) if _has_git(tree)}
-        self._watches = [stack.enter_context(contextlib.closing(files.watch())) for files in self._trees.values()]
+    def __init__(self, tops: Mapping[Path, Path], results: Path) -> None:
+        """`tops` are those of `project_tops`."""
+        self._tops, self._results = tops, results.resolve()
+        self._watched: dict[Tree, tuple[TreeFiles, Watch]] = {}
+        self._suites: list[SuitePython] = []
+        self._known: frozenset[Path] = frozenset()
 
-    def added_to(self, findings: Findings) -> Findings:
-        """If some file was opened that nothing is known to have read, the Python runs again, to show who did."""
-        opened = {file for watch in self._watches for file in watch.opened() or ()} - self._known
+    def begin(self, cells: Sequence[Cell]) -> None:
+        """Before these cells run. A fleet's slot begins anew for each share."""
+        self._suites, self._known = [], footprint(cells).files
+        for suite in grouped(cells, lambda cell: cell.suite):
+            top = self._tops.get(suite[0].path)
+            tree = suite[0].variant.reference.tree or (top and Tree(top, top))
+            if not tree or tree.working_tree not in self._tops.values():
+                continue
+            if tree not in self._watched:
+                files = TreeFiles(tree, self._results)
+                self._watched[tree] = files, files.watch()
+            self._suites.append(SuitePython(suite, self._watched[tree][0]))
+        self._opened()
+
+    def _opened(self) -> set[Path]:
+        return {file for _, watch in self._watched.values() for file in watch.opened() or ()}
+
+    def close(self) -> None:
+        for _, watch in self._watched.values():
+            watch.close()
+
+    def added_to(self, findings: Findings, context: RunContext, named: Collection[Path] = ()) -> Findings:
+        """If some file was opened that nothing is known to have read, the Python runs again, to show who did.
+
+        Another slot may have opened modules, and the files that are `named` by its cells.
+        """
+        opened = {file for file in self._opened() if file.suffix != ".py" and file not in named} - self._known
         seen = {read.path for reads in {found.reads for found in findings.cells.values()} for read in reads}
-        cells = dict(findings.cells)
+        cells, suspects = dict(findings.cells), []
         for suite in self._suites if not findings.interrupted else ():
-            if not (files := self._trees.get(_tree(suite))):
-                continue
-            if all(read.path in seen for read in files.as_reads(opened)):
-                continue
-            ran = [cell for cell in suite if cell.key in cells and cells[cell.key].checked]
-            observations = Observations(files, self._context)
-            checked = observations.at_check_cases(ran)
-            for found in (checked, observations.at_bench_cases(ran, checked, set())):
-                for cell in ran:
-                    more = [found[each].reads - {ANYTHING} for each in cell.variant.functions if each in found]
-                    cells[cell.key] = replace(cells[cell.key], reads=cells[cell.key].reads.union(*more))
+            if not all(read.path in seen for read in suite.files.as_reads(opened)):
+                ran = [cell for cell in suite.cells if cell.key in cells and cells[cell.key].checked]
+                suspects.append(replace(suite, cells=ran))
+        for suite, found in zip(suspects, observe(suspects, context), strict=True):
+            for cell in suite.cells:
+                more = [found[each].reads - {ANYTHING} for each in cell.variant.functions if each in found]
+                cells[cell.key] = replace(cells[cell.key], reads=cells[cell.key].reads.union(*more))
         return replace(findings, cells=cells)
 
 
 def _tree(suite: Sequence[Cell]) -> Tree:
     if tree := suite[0].variant.functions[0].tree:
         return tree
-    root = project_root(suite[0].path)
+    root = project_top(suite[0].path)
     return Tree(root, root)
-
-
-def _has_git(tree: Tree) -> bool:
-    return (tree.working_tree / ".git").exists()
 
 
 def with_reads(run: Run, selection: Selection, findings: Findings, results: Path) -> Run:

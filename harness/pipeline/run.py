@@ -10,7 +10,7 @@ from harness.pipeline.execute import execute
 from harness.pipeline.findings import merge
 from harness.pipeline.finish import finish
 from harness.pipeline.prepare import prepare
-from harness.pipeline.recorded_reads import NativeReads, with_reads
+from harness.pipeline.recorded_reads import NativeReads, project_tops, with_reads
 from harness.pipeline.select import select
 from harness.project.build.orders import orders_for, own_footprint
 from harness.project.provenance import provenance, rechecked
@@ -36,9 +36,10 @@ def run_suites(
         stack.enter_context(built.errors_with_own_paths())
         cells = built.cells(selection.cells)
         context.preload(cells)
-        native = NativeReads(cells, settings.results, context, stack)
+        native = stack.enter_context(contextlib.closing(NativeReads(project_tops(suites), settings.results)))
+        native.begin(cells)
         prepared = prepare(cells, context)
         definitions = selection.definitions()  # while the compilers work
-        findings = built.completed(native.added_to(merge(execute([prepared], context))), selection.cells)
+        findings = built.completed(native.added_to(merge(execute([prepared], context)), context), selection.cells)
     run = finish(selection, findings, rechecked(origin, files, settings.results), definitions)
     return with_reads(run, selection, findings, settings.results)

@@ -10,7 +10,9 @@ from pathlib import Path
 from harness.compiler.declarations import without_comments
 from harness.errors import HarnessError, shown
 from harness.files import read_text
-from harness.project.diff import C_SUFFIXES, CUDA_SUFFIXES, Diff, Edit, has_same_code, is_suite
+from harness.project.diff import Diff, Edit, has_same_code
+from harness.project.suffixes import C_SUFFIXES, CUDA_SUFFIXES
+from harness.project.suite_files import is_suite
 from harness.settings import Settings, load_settings
 from harness.suite.find import suites_in
 from harness.suite.model import Suite

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from harness.compiler.sources import snapshot
-from harness.files import read_text
+from harness.files import file_digest, read_text
 from harness.project.tree_files import module_digest
 from harness.project.written import as_written
 from harness.suite.model import Arg, Variant
@@ -35,7 +35,7 @@ class Definitions:
     """It reads each file once."""
 
     def __init__(self) -> None:
-        self._code, self._content, self._module = cache(_code), cache(_content), cache(module_digest)
+        self._code, self._content, self._module = cache(_code), cache(file_digest), cache(module_digest)
         self.python_and_data: set[Path] = set()  # the files other than CUDA sources that it has read
 
     def of(self, variant: Variant) -> Definition | None:
@@ -58,11 +58,6 @@ def _digest(*parts: object) -> str:
 
 def _without_paths(arg: Arg) -> Arg:
     return replace(arg, file=replace(arg.file, folder=Path(), candidates=())) if arg.file else arg
-
-
-def _content(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _code(source: Path | None, include: tuple[Path, ...], options: tuple[str, ...]) -> tuple[str, str | None]:

@@ -1,7 +1,6 @@
 """Which files differ between a commit and the working tree, and whether more than their comments does."""
 
 import ast
-import contextlib
 import filecmp
 import os
 import re
@@ -12,10 +11,8 @@ from pathlib import Path, PurePath
 from harness.project.definition import without_comments
 from harness.project.git import Repository, run_git
 from harness.project.stored import is_stored
-from harness.suite.find import is_yaml
+from harness.project.suffixes import C_SUFFIXES
 
-CUDA_SUFFIXES = (".cu", ".cuh")
-C_SUFFIXES = (*CUDA_SUFFIXES, ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp", ".c", ".cc", ".cpp", ".cxx")
 _HASH_COMMENTED = (".sh", ".bash", ".cmake", ".mk", ".toml", ".yaml", ".yml", "CMakeLists.txt", "Makefile")
 # A script may write C++, in which a line that begins with # is a directive.
 _HASH_COMMENT = re.compile(r"[ \t]*(?:#+(?:[ \t]+(?!define|undef|include|if|el|endif|pragma|error)\S.*)?)?[ \t]*")
@@ -54,13 +51,6 @@ def diff(repository: Repository, commit: str, copy: Path, results: Path) -> Diff
         if not _is_same(old, new):
             edits[name] = Edit(name, not has_same_code(old, new), is_tracked=name in tracked)
     return Diff(tuple(edits[name] for name in sorted(edits)), frozenset(tracked | untracked))
-
-
-def is_suite(path: Path) -> bool:
-    """Tells a suite from other YAML, without loading it."""
-    with contextlib.suppress(OSError):
-        return is_yaml(path) and re.search(rb"^variants *:", path.read_bytes(), re.M) is not None
-    return False
 
 
 def _is_same(old: Path, new: Path) -> bool:

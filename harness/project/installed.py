@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+import sysconfig
 from collections.abc import Collection
 from functools import cache, cached_property
 from importlib.metadata import Distribution
@@ -20,14 +21,20 @@ _SYSTEM = re.compile(
 )
 _SHARED = ("/", "/usr", "/usr/local")  # these may hold sources too, as in /usr/src
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
-_SOURCE_FOLDERS = ("", "src", "python", "lib")
+SOURCE_FOLDERS = ("", "src", "python", "lib")
 _PROJECT_NAME = re.compile(r"""\bname\s*=\s*["']?([\w.-]+)""")
 
 
 def is_in_environment(file: Path) -> bool:
     """Whether it belongs to a Python environment or to the harness. Either may lie within a project's folder."""
-    own = (Path(__file__).resolve().parents[1], *(folder / "include" for folder in _prefixes()))
-    return any(part in _SITES for part in file.parts) or any(map(file.is_relative_to, own))
+    return any(part in _SITES for part in file.parts) or f"{file}/".startswith(_environment())
+
+
+@cache
+def _environment() -> tuple[str, ...]:
+    """The harness, the standard library and Python's headers, as they are named and as they resolve."""
+    folders = (Path(__file__).parents[1], Path(sysconfig.get_path("stdlib")), *(top / "include" for top in _prefixes()))
+    return tuple({f"{spelt}/" for folder in folders for spelt in (folder, folder.resolve())})
 
 
 def belongs_to_machine(file: Path) -> bool:
@@ -77,7 +84,7 @@ class InstalledCopies:
     @cached_property
     def _modules(self) -> set[str]:
         tops = {PurePosixPath(), *(path.parent for path in self._packaging)}
-        folders = {top / inner for top in tops for inner in _SOURCE_FOLDERS}
+        folders = {top / inner for top in tops for inner in SOURCE_FOLDERS}
         packages = (PurePosixPath(name).parent for name in self._names if name.endswith("/__init__.py"))
         modules = (PurePosixPath(name) for name in self._names if name.startswith("src/") and name.endswith(".py"))
         return {path.stem for path in (*packages, *modules) if path.parent in folders}

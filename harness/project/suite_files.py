@@ -12,6 +12,7 @@ from harness.suite.find import is_yaml, suites_in
 from harness.suite.load import load_suite
 from harness.suite.model import Suite
 
+_TOP_KEY = re.compile(r"^(cases|variants|reference)\s*:", re.M)
 _NAME_KEY = re.compile(r"""(?<![\w-])name["']?\s*:""")
 
 
@@ -19,6 +20,19 @@ def top_of(folder: Path) -> Path | None:
     """The top of the repository that holds a folder."""
     folder = folder.resolve()
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def project_top(file: Path) -> Path:
+    """The repository that holds a file, or else its folder."""
+    folder = file.resolve().parent
+    return top_of(folder) or folder
+
+
+def is_suite(path: Path) -> bool:
+    """Tells a suite from other YAML, without loading it. Two keys of three are enough, as one may be misspelt."""
+    with suppress(OSError):
+        return is_yaml(path) and len(set(_TOP_KEY.findall(read_text(path)))) > 1
+    return False
 
 
 def _place(path: Path) -> Path:

@@ -10,22 +10,26 @@ import filecmp
 import hashlib
 import itertools
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
-from harness.files import read_text
+from harness.files import file_digest, read_text
+from harness.project.artifacts import is_package_metadata, library_digest, metadata_fields
 from harness.project.git import git
 from harness.project.installed import is_in_environment
 from harness.project.stored import is_stored
+from harness.project.suffixes import C_SUFFIXES, DOCUMENTATION_SUFFIXES
+from harness.project.suite_files import is_suite
 from harness.project.watch import Watch
 from harness.reads import ANYTHING, LINKS, Read, Reads, Use
 from harness.suite.functions import normal_form
 from harness.suite.model import Function, Tree
 
 PREFIX = Path("/$HARNESS_PREFIX")  # stands for the folder in which `build` has installed
+_TORCH_EXTENSIONS = PREFIX / "torch_extensions"
 _NO_PART = (".git", "__pycache__")
-_DOCUMENTATION = (".md", ".rst", ".adoc", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".cff")
 _NOTICES = ("README", "LICENSE", "COPYING", "NOTICE", "AUTHORS", "CHANGELOG", "CODEOWNERS")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/share/")
 _MOST_IGNORED_FOLDERS = 2000
@@ -33,13 +37,7 @@ _MOST_IGNORED_FOLDERS = 2000
 
 def is_documentation(path: Path) -> bool:
     """Such a file counts only if it was seen to be read."""
-    return path.suffix.lower() in _DOCUMENTATION or path.name.removesuffix(".txt") in _NOTICES
-
-
-def project_root(file: Path) -> Path:
-    """The repository that holds a file, or else its folder."""
-    folders = file.resolve().parents
-    return next((folder for folder in folders if (folder / ".git").exists()), folders[0])
+    return path.suffix.lower() in DOCUMENTATION_SUFFIXES or path.name.removesuffix(".txt") in _NOTICES
 
 
 def as_in_working_tree(reads: Iterable[Read], tree: Tree | None) -> Reads:
@@ -86,8 +84,7 @@ def _code_digest(text: str) -> str:
 def content_digest(path: Path) -> str:
     with contextlib.suppress(OSError):
         if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return file_digest(path)
     return "unreadable"
 
 
@@ -163,6 +160,8 @@ class TreeFiles:
         if read == ANYTHING:
             contents = [content_digest(self.located(path)) for path in self.code_and_data]
             return _digest([self.names, self.state(LINKS), contents])
+        if read.use is Use.SOUGHT:
+            return self._by_module_name.get(read.path)
         path = Path(read.path)
         if not self.holds(read):
             return _stamp(path)
@@ -170,6 +169,12 @@ class TreeFiles:
         match read.use:
             case Use.MODULE:
                 found: object = module_digest(here)
+            case Use.LIBRARY if self.tree.prefix:
+                found = library_digest(here, self.tree) or content_digest(here)
+            case Use.CONTENT | Use.SIZE if path.is_relative_to(_TORCH_EXTENSIONS):
+                found = None  # ninja's notes and objects. What comes of them is the library
+            case Use.CONTENT if self.tree.prefix and is_package_metadata(here) and here.is_file():
+                found = metadata_fields(here)
             case Use.CONTENT | Use.LIBRARY:
                 found = content_digest(here)
             case Use.LISTING:
@@ -232,8 +237,26 @@ class TreeFiles:
 
     @cached_property
     def names(self) -> str:
-        """A digest of which files there are. An import or native code that looks for one in vain leaves no trace."""
+        """A digest of which files there are."""
         return _digest(list(map(self._name, self.code_and_data)))
+
+    @cached_property
+    def names_of_data(self) -> str:
+        """The same, less Python, C++ and suites."""
+        others = (path for path in self.code_and_data if path.suffix not in (".py", *C_SUFFIXES))
+        return _digest([self._name(path) for path in others if not is_suite(self.located(path))])
+
+    @cached_property
+    def _by_module_name(self) -> dict[str, list[str]]:
+        """The modules, packages and folders that an import of each name may find."""
+        places: dict[str, set[str]] = defaultdict(set)
+        for file in (Path(self._name(path)) for path in self.files):
+            for folder in file.parents:
+                places[folder.name].add(str(folder))
+            if file.suffix in (".py", ".pyc", ".so") or not file.suffix:  # which may be a link to a folder
+                name = file.name.partition(".")[0]
+                places[file.parent.name if name == "__init__" else name].add(str(file))
+        return {name: sorted(found) for name, found in places.items()}
 
     def differences(self, other: "TreeFiles") -> set[Path]:
         """The files that only one of the trees has, or whose bytes differ."""

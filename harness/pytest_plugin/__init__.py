@@ -1,7 +1,6 @@
 """Each cell of a suite as a test. pytest loads this in every project, so it does nothing until it is asked."""
 
 import os
-import re
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -30,17 +29,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         fnmatch(os.path.relpath(file_path, config.rootpath), each) for each in config.getini("harness_suites")
     )
     is_offered = config.getoption("--harness") or parent.session.isinitpath(file_path)
-    if not is_listed and not (is_offered and _is_suite(file_path)):
+    if not (is_listed or is_offered):
         return None
+    from harness.project.suite_files import is_suite
     from harness.pytest_plugin.items import SuiteFile
 
-    return SuiteFile.from_parent(parent, path=file_path)
-
-
-def _is_suite(path: Path) -> bool:
-    """Other plugins have YAML files too. Two keys of three are enough, so that a slip in one is reported."""
-    from harness.files import read_text
-
-    text = read_text(path)
-    found = [key for key in ("cases", "variants", "reference") if re.search(rf"^{key}\s*:", text, re.M)]
-    return len(found) > 1
+    return SuiteFile.from_parent(parent, path=file_path) if is_listed or is_suite(file_path) else None

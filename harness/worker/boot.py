@@ -1,7 +1,6 @@
 """Where each process that runs cells begins. It imports next to nothing before it has forked."""
 
 import contextlib
-import ctypes
 import gc
 import os
 import pickle
@@ -12,9 +11,8 @@ import threading
 import traceback
 
 from harness.device.cuda.wake import wake_driver
+from harness.processes import end_with_parent
 from harness.worker.process import MOST_REQUEST_BYTES, NUMBER
-
-_PR_SET_PDEATHSIG = 1
 
 
 def worker(connection: int, phase_file: int) -> None:
@@ -37,7 +35,7 @@ def user_process(connection: int, phase_file: int) -> None:
 
 
 def _begin(*descriptors: int) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # even a supervisor that is killed leaves no worker
+    end_with_parent(signal.SIGKILL)  # even a supervisor that is killed leaves no worker
     for each in descriptors:
         os.set_inheritable(each, False)
     gc.disable()  # until the first cell, as imports leave next to no garbage to look for

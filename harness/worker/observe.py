@@ -50,7 +50,7 @@ def observe(
 
 
 def _of_files(reads: Reads) -> Reads:
-    return frozenset(read for read in reads if read.use not in (Use.INSTALLED, Use.INDIRECT, Use.WRITTEN))
+    return frozenset(read for read in reads if read.use not in (Use.INSTALLED, Use.INDIRECT, Use.WRITTEN, Use.SOUGHT))
 
 
 def answer(cell: Cell, role: str, data: CaseData) -> str:

@@ -50,7 +50,7 @@ class RoutedCode(UserCode):
         """All that has been read so far in the process that runs this function."""
         if process := self._processes.get((function.tree, function.path, function.name, is_call)):
             return process.ask(UserServer.reads)
-        return self.reads()
+        return self.reads() | trees.sought_modules()
 
     def _is_local(self, function: Function) -> bool:
         return self._home is None or self._home.holds(function)

@@ -1,6 +1,7 @@
 """Keeping a worker for the Python that a cell needs, and replacing workers that have ended."""
 
 import contextlib
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,7 @@ class Supervisor:
         self._on_output, self._for_gpu = on_output, for_gpu
         server, first = take_started(for_gpu=for_gpu)
         self._servers: dict[Tree | None, ForkServer] = {None: server}
+        self._borrowed: ForkServer | None = None  # the one among them that is another supervisor's
         self._home: Home | None = None
         self._workers: dict[Home | None, Worker] = {None: Worker(first)}  # the most recently used comes last
         self._spares: dict[ForkServer, Worker] = {}
@@ -101,9 +103,18 @@ class Supervisor:
             for worker in retired:
                 worker.kill()
 
-    def discard(self, home: Home) -> None:
-        """End that home's worker, if it has one, so that its Python starts anew."""
-        self._drop(home)
+    def sibling(self, tree: Tree, on_output: Callable[[str], None]) -> "Supervisor":
+        """One for the same device, with workers of its own. They are forked by this one's server for that tree.
+
+        The workers that this one has used are ended, to make room on the device.
+        """
+        for home in [home for home in self._workers if home or not self._can_share]:
+            self._drop(home)
+        other = copy.copy(self)
+        other._on_output, other._home, other._workers, other._spares = on_output, None, {}, {}
+        other._borrowed = self._server(tree)
+        other._servers = {tree if tree.prefix else None: other._borrowed}
+        return other
 
     def ask(self, request: object) -> Any:
         """The reply. Raises CellError if that is the reply, or if there was none."""
@@ -165,7 +176,7 @@ class Supervisor:
 
     def _start_spare(self, server: ForkServer) -> None:
         """It starts the GPU's driver, which takes a while and disturbs nothing, and then waits."""
-        if self._for_gpu and self._opening and server not in self._spares:
+        if self._for_gpu and self._opening and server not in self._spares and not self._borrowed:
             self._spares[server] = Worker(WorkerProcess(server, for_gpu=True))
 
     def _drop(self, home: Home | None) -> None:
@@ -177,8 +188,9 @@ class Supervisor:
             worker.send_kill()
         for home in list(self._workers):
             self._drop(home)
-        for server in self._servers.values():
-            server.close()
+        while self._servers:
+            if (server := self._servers.popitem()[1]) is not self._borrowed:
+                server.close()
         self._drop_spares()
 
     def _drop_spares(self) -> None:

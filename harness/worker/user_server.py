@@ -62,7 +62,7 @@ class UserServer:
         return self._code.call(function, timeout, arguments)
 
     def reads(self) -> Reads:
-        return self._code.reads()
+        return self._code.reads() | trees.sought_modules()
 
     def open_device(self, opening: Open) -> None:
         if self.device is None:

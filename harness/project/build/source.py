@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import os
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,13 +11,14 @@ from pathlib import Path
 
 from harness.compiler.cache import cache_folder
 from harness.errors import HarnessError, NoAnswerError, shown
+from harness.files import file_digest
 from harness.project.git import git, run_git
 from harness.project.stored import is_stored
+from harness.project.suffixes import DOCUMENTATION_SUFFIXES
+from harness.project.suite_files import is_suite
 from harness.settings import Build
-from harness.suite.find import is_yaml
 
 MOST_FILES_OUTSIDE_GIT = 20_000
-_DOCUMENTATION = (".md", ".rst", ".adoc", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Source:
         shutil.copyfile(self.root / name, target)
         if file.is_executable:
             target.chmod(0o755)
-        if _digest(target) != file.digest:
+        if file_digest(target) != file.digest:
             raise NoAnswerError(f"{shown(self.root / name)} changed while it was copied. Run the command again.")
 
 
@@ -142,11 +142,5 @@ def _file(path: Path, root: Path, working_tree: Path) -> File | None:
         path = target
     if not path.is_file():
         return None
-    is_suite = is_yaml(path) and re.search(rb"^variants *:", path.read_bytes(), re.M)
-    is_code = not (is_suite or path.suffix.lower() in _DOCUMENTATION)
-    return File(_digest(path), bool(path.stat().st_mode & 0o100), is_code=is_code)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    is_code = not (is_suite(path) or path.suffix.lower() in DOCUMENTATION_SUFFIXES)
+    return File(file_digest(path), bool(path.stat().st_mode & 0o100), is_code=is_code)
