@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness.errors import HarnessError
-from harness.gating.bar import Bar
+from harness.gating.bar.hurdles import Bar
 from harness.options import Options
 from harness.project.checkout import Checkout
 from harness.results import CellKey, CellResult, Verdict

@@ -9,7 +9,7 @@ from harness.errors import HarnessError
 from harness.gating.accepting import selected
 from harness.gating.examine import Policy, examine
 from harness.gating.findings import GateFindings, Held
-from harness.gating.pairing import match_suites
+from harness.gating.pairing.pairs import match_suites
 from harness.pipeline.built import BuiltSuites
 from harness.pipeline.context import RunContext
 from harness.pipeline.select import Selection

@@ -8,8 +8,8 @@ from pathlib import Path
 from harness.compiler.cache import cache_folder
 from harness.errors import HarnessError, NoCellsError, shown
 from harness.gating.built_commits import BuiltCommit, built_commits
-from harness.gating.fingerprint import Fingerprints
-from harness.gating.python import PythonReads
+from harness.gating.changes.fingerprint import Fingerprints
+from harness.gating.changes.python import PythonReads
 from harness.options import Listener, Options
 from harness.pipeline.built import open_builder
 from harness.pipeline.context import RunContext, open_context

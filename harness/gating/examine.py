@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 from harness.compiler.limits import require_fit, resources
 from harness.compiler.occupancy import occupancy
 from harness.gating.accepting import accepted_changes
-from harness.gating.bar import Bar, find_bar
-from harness.gating.changes import ChangeSet, find_changes, is_lent
+from harness.gating.bar.holding import hold
+from harness.gating.bar.hurdles import Bar, find_bar
+from harness.gating.bar.inherited import inherited_failures
+from harness.gating.changes.change_set import ChangeSet, find_changes, is_lent
+from harness.gating.changes.fingerprint import Equivalence, Fingerprints
+from harness.gating.changes.python import PythonChanges
+from harness.gating.changes.targets import target_change
 from harness.gating.findings import BaseCell, CellChange, GateFindings, Held, Usage
-from harness.gating.fingerprint import Equivalence, Fingerprints
-from harness.gating.holding import hold
-from harness.gating.inherited import inherited_failures
-from harness.gating.pairing import SHIPPED, Pair
-from harness.gating.python import PythonChanges
-from harness.gating.side_by_side import Measured, followed_by, side_by_side
-from harness.gating.supplied import with_fitting_scalars
-from harness.gating.targets import target_change
-from harness.gating.yardsticks import may_fall_back, yardsticks
+from harness.gating.pairing.pairs import SHIPPED, Pair
+from harness.gating.pairing.supplied import with_fitting_scalars
+from harness.gating.pairing.yardsticks import may_fall_back, yardsticks
+from harness.gating.timing.side_by_side import Measured, followed_by, side_by_side
 from harness.pipeline.context import RunContext
 from harness.pipeline.findings import CellFindings, Findings
 from harness.pipeline.finish import cell_result

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.gating.lacking import Lacking
+from harness.gating.reach.lacking import Lacking
 from harness.pipeline.findings import CellFindings, Findings, merge
 from harness.reads import Reads
 from harness.results import CellKey, CellResult, Outcome, Reason, Resources

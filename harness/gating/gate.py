@@ -9,13 +9,13 @@ from pathlib import Path
 from harness.errors import HarnessError
 from harness.gating.accepting import change_notices, selected, with_accepted
 from harness.gating.built import GateBuilds, build_and_examine
+from harness.gating.changes.notices import removal_notices
+from harness.gating.changes.targets import required_notices
 from harness.gating.examine import Policy
 from harness.gating.findings import CellChange, GateFindings, merge_gates
 from harness.gating.itself import excusing_unchecked
-from harness.gating.lending import with_lent_suites
-from harness.gating.notices import removal_notices
-from harness.gating.targets import required_notices
-from harness.gating.unseen import with_unseen
+from harness.gating.pairing.lending import with_lent_suites
+from harness.gating.reach.unseen import with_unseen
 from harness.gating.verdicts import Verdicts, with_held
 from harness.options import Listener, Options
 from harness.pipeline.built import open_builder

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from harness.errors import HarnessError
-from harness.gating.crossing import crossed, demanded_names, demands
-from harness.gating.fingerprint import Equivalence
-from harness.gating.side_by_side import Yardsticks
+from harness.gating.changes.fingerprint import Equivalence
+from harness.gating.pairing.crossing import crossed, demanded_names, demands
+from harness.gating.timing.side_by_side import Yardsticks
 from harness.gpus import Gpu
 from harness.pipeline.context import RunContext
 from harness.pipeline.execute import execute

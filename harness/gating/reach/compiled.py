@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.gating.fingerprint import Equivalence, Fingerprints
-from harness.gating.lacking import Reads
+from harness.gating.changes.fingerprint import Equivalence, Fingerprints
+from harness.gating.reach.lacking import Reads
 from harness.gpus import Gpu
 from harness.pipeline.context import RunContext
 from harness.project.footprint import footprint

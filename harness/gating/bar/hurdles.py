@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.errors import HarnessError
-from harness.gating.changes import ChangeSet
-from harness.gating.crossing import completions, demanded_values, demands, on_case
-from harness.gating.fingerprint import Equivalence
-from harness.gating.lending import code_file
-from harness.gating.pairing import Pair, Side, SuiteMatch, kernels
-from harness.gating.supplied import under_suite_of
-from harness.gating.targets import TargetChange
-from harness.gating.yardsticks import asks_the_same, sharing_functions
+from harness.gating.changes.change_set import ChangeSet
+from harness.gating.changes.fingerprint import Equivalence
+from harness.gating.changes.targets import TargetChange
+from harness.gating.pairing.crossing import completions, demanded_values, demands, on_case
+from harness.gating.pairing.lending import code_file
+from harness.gating.pairing.pairs import Pair, Side, SuiteMatch, kernels
+from harness.gating.pairing.supplied import under_suite_of
+from harness.gating.pairing.yardsticks import asks_the_same, sharing_functions
 from harness.gpus import Gpu
 from harness.results import Axes, CellError, grouped
 from harness.suite.axes import distinct

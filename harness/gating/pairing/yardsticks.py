@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.gating.changes import ChangeSet
-from harness.gating.crossing import demands, on_case, sizes
-from harness.gating.fingerprint import Equivalence
-from harness.gating.pairing import Pair
-from harness.gating.side_by_side import Yardsticks
-from harness.gating.supplied import under_suite_of, with_own_scalars
+from harness.gating.changes.change_set import ChangeSet
+from harness.gating.changes.fingerprint import Equivalence
+from harness.gating.pairing.crossing import demands, on_case, sizes
+from harness.gating.pairing.pairs import Pair
+from harness.gating.pairing.supplied import under_suite_of, with_own_scalars
+from harness.gating.timing.side_by_side import Yardsticks
 from harness.results import CellError
 from harness.suite.cells import Cell
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from harness.gating.fingerprint import Equivalence
+from harness.gating.changes.fingerprint import Equivalence
 from harness.project.checkout import Checkout
 from harness.suite.cells import Cell
 from harness.suite.model import Launch, Suite, Variant

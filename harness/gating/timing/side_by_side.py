@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.gating.findings import BaseCell, PairFindings, Usage
-from harness.gating.pairing import Pair
-from harness.gating.timing import PairedTiming
+from harness.gating.pairing.pairs import Pair
+from harness.gating.timing.paired import PairedTiming
 from harness.pipeline.context import RunContext
 from harness.pipeline.execute import execute
 from harness.pipeline.findings import CellFindings, Findings

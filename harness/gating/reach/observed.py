@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from harness.gating.changes.python import PythonChanges, PythonReads
 from harness.gating.findings import GateFindings
-from harness.gating.lacking import Reads
-from harness.gating.python import PythonChanges, PythonReads
+from harness.gating.reach.lacking import Reads
 from harness.project.suite_files import top_of
 from harness.reads import ANYTHING, Read, Use
 from harness.results import grouped

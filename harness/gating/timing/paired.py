@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from harness.gating.findings import disqualifies
-from harness.gating.pairing import Pair
+from harness.gating.pairing.pairs import Pair
 from harness.measure.statistics import summarise
 from harness.measure.timer import CONTENDED
 from harness.pipeline.cell_runner import CellRunner

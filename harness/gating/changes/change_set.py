@@ -4,15 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.errors import HarnessError
-from harness.gating.compiled import note_compiled
-from harness.gating.fingerprint import Equivalence, Fingerprints
+from harness.gating.changes.fingerprint import Equivalence, Fingerprints
+from harness.gating.changes.notices import notices
 from harness.gating.itself import is_own_base
-from harness.gating.lacking import Reads
-from harness.gating.lending import code_file, new_variants
-from harness.gating.notices import notices
-from harness.gating.observed import note_observed
-from harness.gating.pairing import SHIPPED, Pair, Pairing, Side, SuiteMatch, match_suites, match_variants, pair_cells
-from harness.gating.stand_ins import with_stand_ins
+from harness.gating.pairing.lending import code_file, new_variants
+from harness.gating.pairing.pairs import (
+    SHIPPED,
+    Pair,
+    Pairing,
+    Side,
+    SuiteMatch,
+    match_suites,
+    match_variants,
+    pair_cells,
+)
+from harness.gating.pairing.stand_ins import with_stand_ins
+from harness.gating.reach.compiled import note_compiled
+from harness.gating.reach.lacking import Reads
+from harness.gating.reach.observed import note_observed
 from harness.pipeline.context import RunContext
 from harness.pipeline.select import is_shipped
 from harness.project.checkout import Checkout

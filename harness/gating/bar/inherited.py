@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.gating.changes import ChangeSet, is_lent
-from harness.gating.fingerprint import Equivalence
-from harness.gating.side_by_side import followed_by
-from harness.gating.yardsticks import base_runs_as
+from harness.gating.changes.change_set import ChangeSet, is_lent
+from harness.gating.changes.fingerprint import Equivalence
+from harness.gating.pairing.yardsticks import base_runs_as
+from harness.gating.timing.side_by_side import followed_by
 from harness.pipeline.context import RunContext
 from harness.pipeline.execute import execute
 from harness.pipeline.findings import CellFindings, Findings

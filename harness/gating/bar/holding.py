@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from harness.gating.bar import Bar, Hurdle
-from harness.gating.crossing import on_case
+from harness.gating.bar.hurdles import Bar, Hurdle
+from harness.gating.bar.inherited import check_base, fails_alike, failure, misfits
+from harness.gating.changes.targets import TargetChange
 from harness.gating.findings import GateFindings, Held, Usage
-from harness.gating.inherited import check_base, fails_alike, failure, misfits
-from harness.gating.pairing import Pair
-from harness.gating.side_by_side import Measured, Yardsticks, followed_by, side_by_side
-from harness.gating.targets import TargetChange
+from harness.gating.pairing.crossing import on_case
+from harness.gating.pairing.pairs import Pair
+from harness.gating.timing.side_by_side import Measured, Yardsticks, followed_by, side_by_side
 from harness.gating.verdicts import Verdicts
 from harness.pipeline.context import RunContext, open_context
 from harness.pipeline.findings import CellFindings, Findings

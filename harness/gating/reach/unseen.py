@@ -7,9 +7,9 @@ from pathlib import Path
 
 from harness.errors import shown
 from harness.gating.findings import GateFindings
-from harness.gating.lacking import Origin, Reads, with_lacking
-from harness.gating.observed import note_borrowed
-from harness.gating.pairing import match_suites
+from harness.gating.pairing.pairs import match_suites
+from harness.gating.reach.lacking import Origin, Reads, with_lacking
+from harness.gating.reach.observed import note_borrowed
 from harness.pipeline.select import Selection
 from harness.project.checkout import Checkout
 from harness.project.footprint import footprint

@@ -4,8 +4,8 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from harness.errors import HarnessError
-from harness.gating.fingerprint import Equivalence
-from harness.gating.pairing import Side, VariantMatch
+from harness.gating.changes.fingerprint import Equivalence
+from harness.gating.pairing.pairs import Side, VariantMatch
 from harness.results import CellResult, configuration, configuration_name, grouped, label
 from harness.suite.cells import Cell
 from harness.suite.model import Function, Suite, Variant

@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import gpus
 from harness.errors import HarnessError
 from harness.files import read_text
-from harness.gating.pairing import match_suites, match_variants
+from harness.gating.pairing.pairs import match_suites, match_variants
 from harness.pipeline.prepare import prepare_cell
 from harness.project.checkout import Checkout
 from harness.suite.cells import expand

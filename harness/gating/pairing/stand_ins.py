@@ -4,9 +4,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from harness.errors import HarnessError
-from harness.gating.crossing import completions, sizes
-from harness.gating.fingerprint import Equivalence
-from harness.gating.pairing import Side, StandIn, VariantMatch
+from harness.gating.changes.fingerprint import Equivalence
+from harness.gating.pairing.crossing import completions, sizes
+from harness.gating.pairing.pairs import Side, StandIn, VariantMatch
 from harness.gpus import Gpu
 from harness.pipeline.select import is_shipped
 from harness.results import Axes, grouped

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.compiler.binary import Unit
 from harness.errors import HarnessError
-from harness.gating.python import PythonChanges
+from harness.gating.changes.python import PythonChanges
 from harness.gpus import Gpu
 from harness.pipeline.context import RunContext
 from harness.pipeline.prepare import PreparedCell, prepare_cell
