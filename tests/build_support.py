@@ -6,6 +6,8 @@ from pathlib import Path
 
 from support import commit, harness
 
+from harness.compiler.cache import cache_folder
+
 SUITE = """\
 build: sh make.sh
 reference: reference.py:twice
@@ -31,11 +33,20 @@ FILES = {
 }
 
 
+def share_compiled(cache):
+    """Gives a cache of builds the binaries that all tests share, so that it does not compile the CPU device again."""
+    cache.mkdir(parents=True, exist_ok=True)
+    for name in (f"{number:02x}" for number in range(256)):
+        (cache_folder() / name).mkdir(parents=True, exist_ok=True)
+        (cache / name).symlink_to(cache_folder() / name)
+
+
 class Project:
     def __init__(self, folder, files=None):
         self.root, self.cache, self._count = folder / "project", folder / "cache", folder / "count"
         self.env = {"HARNESS_CACHE_DIR": str(self.cache), "BUILD_COUNT": str(self._count)}
         self._count.touch()
+        share_compiled(self.cache)
         self.write(FILES | (files or {}))
         self.base = commit(self.root)
 

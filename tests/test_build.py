@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from build_support import FILES, SUITE, Project, is_alive, verdicts, wait_for
+from build_support import FILES, SUITE, Project, is_alive, share_compiled, verdicts, wait_for
 from fake_gpu import FakeGpus
 from fleet_support import Lab
 from support import COMMAND, ENVIRONMENT, commit, git
@@ -69,14 +69,17 @@ LIBRARY = {
 }
 
 
-def test_a_call_gets_the_library_of_its_own_side(tmp_path):
-    project = Project(tmp_path, LIBRARY)
+def test_a_call_gets_the_library_of_its_own_side(tmp_path, fake_gpu):
+    timed = "import os\ndef timed(x):\n"
+    timed += "    os.environ['FAKE_CALL_MICROSECONDS'] = str(100 * library.factor())\n    return 2 * x\n"
+    suite = LIBRARY["suite.yaml"].replace("args:", "  bench: {n: 8}\nargs:") + "  timed: {call: 'calls.py:timed'}\n"
+    project = Project(tmp_path, LIBRARY | {"suite.yaml": suite, "calls.py": LIBRARY["calls.py"] + timed})
     project.write({"NOTES.md": "new\n"})
     done = project.gate()
     assert (done.code, verdicts(done), project.builds) == (0, {"identical"}, 1), done.output
     project.write({"op.cpp": LIBRARY["op.cpp"].replace("2", "3")})
-    done = project.gate()
-    assert (done.code, done.results()) == (1, {"mismatch"})
+    done = project.gate("--only-gpu", device="cuda", env=fake_gpu.env)
+    assert (done.code, done.results("plain"), done.of("timed")[0]["verdict"]) == (1, {"mismatch"}, "slower")
     assert "fails here too" not in done.output
 
 
@@ -190,9 +193,11 @@ def test_commits_are_each_built(project):
 
 
 def test_bisect_builds_what_it_probes_and_passes_over_what_does_not_build(tmp_path):
-    call = "import os, made\ndef twice(x):\n    os.environ['FAKE_CALL_MICROSECONDS'] = made.WORK\n    return 2 * x\n"
-    files = {"suite.yaml": LIBRARY["suite.yaml"].replace("check:", "bench:"), "calls.py": call, "work.txt": "100"}
-    files["make.sh"] = "echo \"WORK = '$(cat work.txt)'\" > made.py\n"
+    suite = SUITE.replace("check:", "bench:").replace("[x, y]", "[x, y, work]")
+    files = {"suite.yaml": suite.replace("cases:", "inputs: reference.py:made\ncases:"), "work.txt": "100"}
+    files["kernel.cu"] = FILES["kernel.cu"].replace("float* y", "float* y, int work")
+    files["reference.py"] = FILES["reference.py"] + "def made():\n    return {'work': __import__('made').WORK}\n"
+    files["make.sh"] = FILES["make.sh"] + 'echo "WORK = $(cat work.txt)" > made.py\n'
     project, hashes = Project(tmp_path, files), []
     for edit in (FAILING, files | {"work.txt": "200"}):
         project.write(edit)
@@ -228,6 +233,7 @@ def test_a_fleets_worker_builds_for_itself(project, tmp_path):
     project.write({"make.sh": "./.tools/make\n", ".tools/make": "#!/bin/sh\n" + FILES["make.sh"]})
     (project.root / ".tools/make").chmod(0o755)
     (tmp_path / "lab").mkdir()
+    share_compiled(tmp_path / "theirs")
     with Lab(tmp_path / "lab") as lab:
         lab.scheduler()
         lab.worker(env=project.env | {"HARNESS_CACHE_DIR": str(tmp_path / "theirs")})

@@ -33,6 +33,7 @@ SUITES = {
         suite("cdiv(n, block)", "rows"),
         ("reference.py", "", "def sizes(n):\n    return {'rows': -(-n // 64)}\n"),
     ],
+    "from_file": [FROM_FILE],
     "planted": [
         suite("", "  bad: {params: {block: 64}, expect: unwritten, launch: {<<: *launch, grid: 1}, let: {work: 1}}\n")
     ],
@@ -60,6 +61,12 @@ def drive(driver, root, device="cpu", env=None):
     return done
 
 
+def with_data(folder, ignored):
+    for n in (70, 128, 999):
+        np.save(folder / f"x_{n}.npy", np.arange(n, dtype="f"))
+    (folder / ".gitignore").write_text(ignored)
+
+
 def results(done, *, planted):
     """What no driver may change. A gate also lists the cells that it did not run, with what the compiler says."""
     cells = []
@@ -79,6 +86,7 @@ def driven(request, tmp_path_factory):
     for name, edits in SUITES.items():
         write(root / name, edits, name)
     (root / "harness.toml").write_text('emulate = "H100"\n')
+    with_data(root / "from_file", ignored="x_999.npy")
     commit(root)
     return request.param, {driver: drive(driver, root, request.param, env) for driver in DRIVERS}
 
@@ -105,8 +113,10 @@ def test_those_results_are_the_right_ones(driven):
         "partly_excluded": {"passed"} if device == "gpu" else {"unsupported"},
         "reference_raises": {"reference_error"},
         "supplied": {"passed"},
+        "from_file": {"passed"},
         "planted": {"passed"},
     }
+    assert not run.json["dirty"]  # by the ignored data file, which no case names
     assert {fit["suite"] for fit in run.json["targets"] if fit["reason"] == "unsupported"} == {"too_large_for_a_t4"}
     assert run.of("supplied")[0]["cost"]["flops"] == 2
     timed = [(cell["shipped"], round(1e6 * cell["time"]["median"], -1)) for cell in run.of("tuned") if cell["time"]]
@@ -149,13 +159,10 @@ def test_a_model_that_where_leaves_no_cell_is_named_and_gives_no_answer(tmp_path
 
 
 @pytest.mark.parametrize("driver", ["run", "gate", "fleet_run", "fleet_gate"])
-@pytest.mark.parametrize(("untracked", "dirty"), [("x_70.npy", True), ("x_999.npy", False)])
-def test_a_run_is_dirty_if_it_reads_a_data_file_that_is_not_in_git(tmp_path, driver, untracked, dirty):
+def test_a_run_is_dirty_if_it_reads_a_data_file_that_is_not_in_git(tmp_path, driver):
     root = tmp_path / "project"
     write(root / "only", [FROM_FILE])
-    for n in (70, 128, 999):
-        np.save(root / f"only/x_{n}.npy", np.arange(n, dtype="f"))
-    (root / ".gitignore").write_text(untracked)
+    with_data(root / "only", ignored="x_70.npy")
     commit(root)
     done = drive(driver, root)
-    assert (done.cells[0]["outcome"], done.json["dirty"]) == ("passed", dirty)
+    assert (done.cells[0]["outcome"], done.json["dirty"]) == ("passed", True)

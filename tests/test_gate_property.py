@@ -139,12 +139,15 @@ class Project:
             git(self.root, "clean", "-qfd")
 
 
-@pytest.fixture(scope="module", params=SEEDS)
-def project(request, tmp_path_factory):
-    """The seeds share out the routes, and each route has a suite."""
-    root, rng, suites = tmp_path_factory.mktemp("project"), random.Random(request.param), {}
-    for route in random.Random(0).sample(sorted(ROUTES), len(ROUTES))[request.param :: len(SEEDS)]:
-        role, when = suites[route] = rng.choice(sorted(FUNCTIONS)), rng.choice(WHEN)
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """The seeds share out the routes, and each route has a suite. One gate answers for all, as it imports torch."""
+    root, suites = tmp_path_factory.mktemp("project"), {}
+    for seed in SEEDS:
+        rng = random.Random(seed)
+        for route in random.Random(0).sample(sorted(ROUTES), len(ROUTES))[seed :: len(SEEDS)]:
+            suites[route] = rng.choice(sorted(FUNCTIONS)), rng.choice(WHEN)
+    for route, (role, when) in suites.items():
         expression, files, _ = ROUTES[route]
         start = PROLOGUE + (f"FACTOR = {expression}\n" if when == "loaded" else "")
         factor = {"loaded": "FACTOR", "called": expression, "large": f"({expression} if n > 8 else 2)"}[when]

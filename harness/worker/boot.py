@@ -103,6 +103,7 @@ def _run_child(entry: str, connection: int, phase_file: int, server: int) -> Non
     status = 1
     try:
         _begin()
+        gc.freeze()  # or else its first collection would walk, and so copy, all that the server has imported
         if server == os.getppid():
             {"worker": worker, "gpu_worker": gpu_worker, "user_process": user_process}[entry](connection, phase_file)
         status = 0

@@ -13,7 +13,7 @@ from harness.worker.process import ForkServer, WorkerProcess, take_started
 from harness.worker.tree import build_environment
 from harness.worker.worker import Worker
 
-_OWN_MODULES = ("harness.worker.main", "harness.worker.user_server")
+_OWN_MODULES = ("harness.worker.main", "harness.worker.user_server", "numpy.random")
 _MOST_SERVERS = 16  # of built trees. No more user processes than this are needed at once
 
 
