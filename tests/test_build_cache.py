@@ -127,11 +127,11 @@ def test_a_tree_in_use_is_cloned_for_other_documentation_and_suites(project):
     command = "sh make.sh; cat README.md"
     with building(project, command) as first:
         (project.root / "docs/gone.md").unlink()
-        project.write({"docs/new.md": "new", "suite.yaml": "variants: new"})
+        project.write({"docs/new.md": "new", "suite.yaml": "cases: new\nvariants: new"})
         with building(project, command) as clone:
             assert project.builds == 1
             assert [path.name for path in (clone.tree.root / "docs").iterdir()] == ["new.md"]
-            assert (clone.tree.root / "suite.yaml").read_text() == "variants: new"
+            assert (clone.tree.root / "suite.yaml").read_text() == "cases: new\nvariants: new"
             assert (clone.tree.root / "factor.h").exists()
         assert (first.tree.root / "docs/gone.md").exists()
         for count, name in enumerate(("OTHER.md", "README.md"), 2):

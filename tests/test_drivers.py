@@ -8,6 +8,8 @@ from fake_gpu import FakeGpus
 from gate_support import write
 from support import commit, git, harness
 
+from harness.history.runfile import read_run
+
 
 def suite(old, new):
     return "suite.yaml", old, new
@@ -149,16 +151,20 @@ def test_it_is_an_error_if_where_leaves_no_cell(tmp_path, driver):
 
 
 @pytest.mark.parametrize("driver", ["fleet_run", "fleet_gate"])
-def test_a_model_that_where_leaves_no_cell_is_named_and_gives_no_answer(tmp_path, driver):
+def test_a_fleet_names_a_model_with_no_cell_and_sees_a_data_file_that_is_not_in_git(tmp_path, driver):
+    """Both at once, because a fleet takes seconds to start."""
     root = tmp_path / "project"
-    write(root / "only", [suite("    params", "    where: gpu.cc >= 90\n    params")])
+    write(root / "only", [FROM_FILE, suite("    params", "    where: gpu.cc >= 90\n    params")])
+    with_data(root / "only", ignored="x_70.npy")
     commit(root)
     done = drive(driver, root, "gpu", FakeGpus(tmp_path / "gpus", ["H100", "A100"]).env)
     assert (done.code, "A100 has no cell to run" in done.output) == (3, True)
     assert [path.name for path in tmp_path.glob("*.json")] == [f"{driver}.H100.json"]
+    run = read_run(tmp_path / f"{driver}.H100.json")
+    assert (run.cells[0].outcome, run.dirty) == ("passed", True)
 
 
-@pytest.mark.parametrize("driver", ["run", "gate", "fleet_run", "fleet_gate"])
+@pytest.mark.parametrize("driver", ["run", "gate"])
 def test_a_run_is_dirty_if_it_reads_a_data_file_that_is_not_in_git(tmp_path, driver):
     root = tmp_path / "project"
     write(root / "only", [FROM_FILE])
