@@ -165,6 +165,15 @@ def test_the_change_that_adds_a_suite_builds_the_base_under_it(tmp_path):
     assert done.cells[0]["ratio"]
 
 
+def test_a_new_variant_is_timed_against_the_bases_build(tmp_path):
+    other = FILES["kernel.cu"].replace("twice", "again")
+    project = Project(tmp_path, {"suite.yaml": SUITE.replace("check:", "bench:"), "other.cu": other})
+    variant = "  other:\n    source: other.cu\n    launch: {kernel: again, grid: 1, block: n, args: [x, y]}\n"
+    project.write({"suite.yaml": SUITE.replace("check:", "bench:") + variant, "factor.txt": "(threadIdx.y + 2)\n"})
+    done = project.gate("--only-gpu", device="cuda", env=FakeGpus(tmp_path / "gpu", microseconds="100").env)
+    assert (done.code, verdicts(done), project.builds) == (0, {"unchanged"}, 2), done.output
+
+
 def test_the_change_that_adds_the_command_builds_the_base_with_it(tmp_path):
     project = Project(tmp_path, {"suite.yaml": SUITE.replace("build: sh make.sh\n", "")})
     project.write({"harness.toml": FILES["harness.toml"] + 'build = "sh make.sh"\n'})
