@@ -50,7 +50,7 @@ def observe(
 
 
 def _of_files(reads: Reads) -> Reads:
-    return frozenset(read for read in reads if read.use not in (Use.INSTALLED, Use.INDIRECT, Use.WRITTEN))
+    return frozenset(read for read in reads if read.use not in (Use.INSTALLED, Use.INDIRECT, Use.WRITTEN, Use.SOUGHT))
 
 
 def answer(cell: Cell, role: str, data: CaseData) -> str:
@@ -60,6 +60,8 @@ def answer(cell: Cell, role: str, data: CaseData) -> str:
         if role == "reference":
             reference, outputs = data.reference(cell, draw), data.problem(cell, draw).instance.plan.outputs
             arrays = {array.name: to_numpy(reference.expected(array)[0]) for array in outputs}
+        elif role == "arrays":
+            arrays = {name: values for name, values in arrays.items() if values.ndim}
         for name, values in sorted(arrays.items()):
             digest.update(repr((name, values.dtype.str, values.shape)).encode())
             digest.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)

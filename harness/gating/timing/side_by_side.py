@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.gating.findings import BaseCell, PairFindings, Usage
-from harness.gating.pairing import Pair
-from harness.gating.timing import PairedTiming
+from harness.gating.pairing.pairs import Pair
+from harness.gating.timing.paired import PairedTiming
 from harness.pipeline.context import RunContext
 from harness.pipeline.execute import execute
 from harness.pipeline.findings import CellFindings, Findings
@@ -24,7 +24,9 @@ class Yardsticks:
     checked_as: dict[Cell, str] = field(default_factory=dict)  # see BaseCell.checked_as
 
     def base_cell(self, cell: Cell, usage: Usage) -> BaseCell:
-        return BaseCell(self.key(cell), cell.configuration, usage, self.checked_as.get(cell))
+        return BaseCell(
+            self.key(cell), cell.configuration, usage, self.checked_as.get(cell), cell.variant.call is not None
+        )
 
     def key(self, cell: Cell) -> CellKey:
         """In the base's findings."""

@@ -13,8 +13,9 @@ from pathlib import Path
 
 from harness.errors import shown
 from harness.project.checkout import Checkout
-from harness.project.diff import Edit, is_suite
+from harness.project.diff import Edit
 from harness.project.installed import InstalledCopies, belongs_to_machine, is_in_environment
+from harness.project.suite_files import is_suite
 from harness.results import CellKey, CellResult, Change, Run, Verdict, grouped
 from harness.suite.cells import Cell
 from harness.text import listed
@@ -55,9 +56,9 @@ class Reads:
         self.lacking: list[Lacking] = []
         self._diff, self._base = base.diff, base.root
         self._working_tree = head.working_tree or head.root
-        suites = (*head.suites, *base.suites, *base.deleted_suites)
+        suites = (*head.suites, *base.suites, *base.deleted_suites, *base.for_new_variants)
         trees = {each.tree for suite in suites for variant in suite.variants for each in variant.functions if each.tree}
-        self._copies = {base.root, head.root, *(tree.root for tree in trees)} - {self._working_tree}
+        self._copies = {*base.roots, head.root, *(tree.root for tree in trees)} - {self._working_tree}
         self._prefixes = {tree.prefix for tree in trees if tree.prefix}
         self._installed = InstalledCopies(self._working_tree, base.diff.names if base.diff else ())
         self._edited = {edit.name for edit in base.diff.edits if edit.changes_code} if base.diff else set()
