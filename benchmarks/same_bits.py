@@ -23,13 +23,16 @@ SAME, DIFFERENT, NOT_REPEATABLE, NOT_CHECKED = "same bits", "other bits", "not r
 APPROXIMATE = "other bits, with an approximate instruction"
 
 
-def _is_approximate(cell: PreparedCell, context: RunContext) -> bool:
+def _why_different(cell: PreparedCell, context: RunContext) -> str:
+    """Sums by atomics depend on the order of threads, even if two launches on a GPU happen to agree."""
     assert cell.unit and context.machine.nvrtc
     compiled = context.machine.nvrtc.compile(cell.unit, context.pool.sources(cell.unit), cell.gpu.cc, as_ptx=True)
-    symbols = {kernel.symbol for kernel in compiled.kernels.values()}
+    entries = tuple(f".entry {kernel.symbol}(" for kernel in compiled.kernels.values())
     functions = re.split(r"(?=\.entry |\.func )", compiled.image.decode())
-    used = (each for each in functions if not (entry := re.match(r"\.entry ([\w$]+)", each)) or entry[1] in symbols)
-    return any(re.search(r"\.approx\b|div\.full", each) for each in used)
+    used = "".join(each for each in functions if each.startswith((".func", *entries)))
+    if re.search(r"\b(?:atom|red)\.\S*\.b?f\d+", used):
+        return NOT_REPEATABLE
+    return APPROXIMATE if re.search(r"\.approx\b|div\.full", used) else DIFFERENT
 
 
 def compare(paths: Sequence[Path]) -> dict[str, str]:
@@ -56,7 +59,7 @@ def compare(paths: Sequence[Path]) -> dict[str, str]:
             elif not (ours.repeatable and theirs.repeatable):
                 result = NOT_REPEATABLE
             else:
-                result = APPROXIMATE if _is_approximate(each, gpu) else DIFFERENT
+                result = _why_different(each, gpu)
             results[str(each.cell)] = result
         print(f"On {gpu.machine.info.name}: {dict(Counter(results.values()))}")
     return results

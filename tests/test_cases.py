@@ -6,6 +6,8 @@ import re
 import pytest
 from support import ROOT, TESTS, run_once
 
+from benchmarks import same_bits
+
 SUITES = sorted((TESTS / "cases").glob("*/*.yaml"))
 
 
@@ -39,6 +41,12 @@ def test_the_bundled_suites_keep_the_workloads_that_they_were_released_with(devi
     cells = run_once(ROOT / "suites", device, "--no-bench").cells
     for suite, released in json.loads((TESTS / "released/workloads.json").read_text()).items():
         assert set(released) <= {cell["workload"] for cell in cells if cell["suite"] == suite}
+
+
+@pytest.mark.gpu
+def test_the_cpu_gives_the_gpus_bits_for_the_bundled_suites():
+    results = set(same_bits.compare([ROOT / "suites"]).values())
+    assert {same_bits.SAME} <= results <= {same_bits.SAME, same_bits.NOT_REPEATABLE, same_bits.APPROXIMATE}
 
 
 @pytest.mark.gpu

@@ -30,7 +30,7 @@ def test_both_devices_draw_the_same_values(gpu, dtype):
             gpu.download(block.address, block.size).view(dtype.numpy),
             elements.drawn(COUNT, dtype, init, 2**63 + 5),
         )
-        np.testing.assert_allclose(got.astype(np.float64), expected.astype(np.float64), rtol=0, atol=1e-13)
+        np.testing.assert_array_equal(got, expected)
 
 
 @pytest.mark.parametrize("specials", [False, True])

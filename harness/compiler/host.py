@@ -29,6 +29,7 @@ _COMMON = ("-std=c++17", "-shared", "-fPIC", "-w", "-pipe", "-fvisibility=hidden
 _FIBERS = ("-U_FORTIFY_SOURCE", "-fno-stack-protector", "-fcf-protection=none")
 _SEMANTICS = ("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno")
 _KERNELS = ("-O1", "-fno-exceptions", "-fno-asynchronous-unwind-tables", "-nostdlib")
+_QUICKER_GCC = ("-fno-tree-pta", "-fno-dse")  # these passes take half the time of a long kernel, and gain nothing
 
 
 class HostCompiler:
@@ -43,6 +44,7 @@ class HostCompiler:
         if status:
             raise MissingCompilerError(f"The C++ compiler {self._command[0]} does not run. Reinstall it, or set CXX.")
         self.name = version.partition("\n")[0]
+        self._kernel_flags = _KERNELS if "clang" in version else _KERNELS + _QUICKER_GCC
         own = cache.fingerprint(Path(__file__).parent, _ENGINE, _RUNTIME)
         self.identity = self.name, self._command, os.uname().machine, own
 
@@ -74,7 +76,7 @@ class HostCompiler:
         except UnsupportedError as error:
             raise CellError(Reason.UNSUPPORTED, f"The CPU device cannot execute {error}.") from None
         described = {symbol: Kernel(symbol, ()) for symbol in translation.layout.entries}
-        return Binary(self._build(translation.code, _KERNELS), described, layout=translation.layout)
+        return Binary(self._build(translation.code, self._kernel_flags), described, layout=translation.layout)
 
     def _build(self, code: str, flags: tuple[str, ...]) -> bytes:
         with tempfile.TemporaryDirectory(dir=self._scratch) as name:

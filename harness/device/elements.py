@@ -39,6 +39,8 @@ def drawn(count: int, dtype: DType, init: Init, key: int) -> NDArray[Any]:
         return narrowed(init.first + (init.second - init.first) * _unit(bits), dtype)
     if init.kind == "normal":
         normal = np.sqrt(-2 * np.log(1 - _unit(bits))) * np.cos(2 * np.pi * _unit(_mix(bits + _STEP)))
+        if dtype.name == "float64":  # the last bits of log and cos differ between devices, so random ones replace them
+            normal = normal.astype(np.float32) * (1 + (bits & np.uint64(2**28 - 1)) * 2.0**-52)
         return narrowed(init.first + init.second * normal, dtype)
     return narrowed(np.full(count, init.first), dtype)
 

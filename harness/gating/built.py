@@ -69,6 +69,8 @@ def build_and_examine(
     if not (builds.head or builds.base or builds.unasked):
         return examine(base, head, selection, share, policy, context, with_removed=with_removed)
     made = builder.build(builds.head | builds.base)
+    if context.machine.can_time:
+        context.supervisor.start_servers(built.tree for built in made.values() if not built.failure)
     asked = [suite for suite in head.suites if suite.name not in builds.unasked]
     ours = BuiltSuites(asked, {path: made[path] for path in builds.head})
     theirs, failures = _base_suites(builds, made, ours)

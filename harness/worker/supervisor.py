@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from harness.device.factory import GpuFactory, NoDevice
@@ -70,6 +70,11 @@ class Supervisor:
             unused.send(Preload(self._modules))  # which is quicker than to wait for the server and open the GPU again
         else:
             self._drop(None)
+
+    def start_servers(self, trees: Iterable[Tree]) -> None:
+        """Ahead of their first use, so that the servers of several built trees make their imports side by side."""
+        for tree in list(dict.fromkeys(trees))[: _MOST_SERVERS // 2]:
+            self._start_spare(self._server(tree))
 
     def enter(self, home: Home, *, alone: bool) -> None:
         """The worker of the home before stays, as a gate goes to and fro between two. With `alone` it is ended too."""

@@ -57,8 +57,11 @@ extern "C" __global__ void harness_draw(char* target, u64 count, i64 size, i64 t
         u64 bits = mix(i * STEP + key);
         double unit = (bits >> 11) * 0x1p-53, value = first;
         if (distribution == UNIFORM) value += __dmul_rn(second - first, unit);
-        if (distribution == NORMAL)
-            value += __dmul_rn(second, sqrt(-2 * log(1 - unit)) * cospi((mix(bits + STEP) >> 11) * 0x1p-52));
+        if (distribution == NORMAL) {
+            double normal = sqrt(-2 * log(1 - unit)) * cospi((mix(bits + STEP) >> 11) * 0x1p-52);
+            if (type == F64) normal = __dmul_rn(float(normal), 1 + (bits & (1 << 28) - 1) * 0x1p-52);
+            value += __dmul_rn(second, normal);
+        }
         if (distribution == RANDINT) value = i64(bits = lowest + bits % choices);
         store(target + i * size, size, distribution == RANDINT && type > F64 ? bits : narrow(value, type));
     }
