@@ -1,6 +1,7 @@
 """wgmma: its types, its operands' places, and the layouts that a descriptor can give."""
 
 import itertools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -109,4 +110,19 @@ def sparse():
         yield wgmma("f16", "f16", "f16", 16, (PLAIN, Tile(swizzle, 256, 1024)), selector=0)
 
 
-PROBES = [*types(), *layouts(), *sparse()]
+def late_warps():
+    """One warp clears a part of B after a delay, and no barrier follows. The other warps still read its zeros."""
+    probe = wgmma("f32", "f16", "f16")
+    for warp in 0, 3:
+        late = f"""
+            .reg .b32 %warp, %count; .reg .pred %on;
+            shr.u32 %warp, %thread, 5; setp.ne.u32 %on, %warp, {warp}; @%on bra issue;
+            mov.u32 %count, 0;
+            delay: nanosleep.u32 1000; add.u32 %count, %count, 1; setp.lt.u32 %on, %count, 20; @%on bra delay;
+            and.b32 %to, %thread, 31; mad.lo.u32 %to, %to, 4, %shared; st.shared.b32 [%to+{ROOM}], 0;
+            fence.proxy.async;
+            issue: wgmma.fence"""
+        yield replace(probe, name=f"warp {warp} is late", body=probe.body.replace("wgmma.fence", late))
+
+
+PROBES = [*types(), *layouts(), *sparse(), *late_warps()]
