@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from harness.ptx.instructions.bulk import ON_MBARRIER, SHARED_SPACES, recipients, reduction
+from harness.ptx.instructions.memory import address_in
 from harness.ptx.operation import Operation, instruction
 from harness.ptx.syntax import Address
 
@@ -35,7 +36,7 @@ def _box(op: Operation, which: int, rank: int) -> str:
 class _Field(NamedTuple):
     name: str  # in tensors.h
     value: str = "value"
-    count: int = 0  # for how many dimensions a map has it
+    dimensions: int = 0  # for how many a map has it
 
 
 _FIELDS = {
@@ -58,12 +59,13 @@ def replace(op: Operation) -> str:
     op.required("tile")
     op.required("b1024")
     fields = _element_fields(op) if op.flag("elemtype") else _FIELDS[op.required(*_FIELDS)]
-    dimension = op.constant(1) if fields[0].count else 0
-    if not 0 <= dimension < max(1, fields[0].count):
+    dimension = op.constant(1) if fields[0].dimensions else 0
+    if not 0 <= dimension < max(1, fields[0].dimensions):
         raise op.unsupported()
-    start = f"thread, {op.site}, {op.space()}, {op.address(0)}"
+    space = op.space()
+    start = f"thread, {op.site}, {space}, {address_in(op, 0, space)}"
     calls = (f"replace_field({start}, {field.name}, {dimension}, {field.value});" for field in fields)
-    return f"u64 value = {op.get(2 if fields[0].count else 1)}; {' '.join(calls)}"
+    return f"u64 value = {op.get(2 if fields[0].dimensions else 1)}; {' '.join(calls)}"
 
 
 def _element_fields(op: Operation) -> tuple[_Field, ...]:

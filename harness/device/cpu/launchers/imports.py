@@ -6,6 +6,7 @@ A call that imports neither sees none, so that torch and `torch.compile` run the
 import builtins
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType
@@ -25,6 +26,7 @@ class Imports:
         self.used: set[str] = set()  # with any that is not installed
         self._installed: set[str] = set()
         self._import: Callable[..., ModuleType] = builtins.__import__
+        os.environ.setdefault("CUPY_CACHE_DIR", str(launcher.scratch))  # its import fails if home is read-only
         builtins.__import__ = self._on_import
 
     def _on_import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
@@ -43,10 +45,11 @@ class Imports:
     def _install(self, adapter: str, package: str) -> None:
         if adapter in self._installed:
             return
+        self._installed.add(adapter)  # already, as the package's own modules import it too
         try:
             with self._launcher.own_work():
                 importlib.import_module(f"{__package__}.{adapter}").install(self._launcher)
         except (ImportError, AttributeError, OSError) as error:
+            self._installed.remove(adapter)
             message = f"The CPU device cannot use the {package} that is installed ({error}). Upgrade it, or use a GPU."
             raise self._launcher.fail(CellError(Reason.UNSUPPORTED, message)) from None
-        self._installed.add(adapter)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import re
 import subprocess
 import tempfile
@@ -17,7 +18,7 @@ from triton.runtime import _allocation, autotuner
 from triton.runtime.cache import get_cache_manager
 
 from harness.compiler.binary import Kernel
-from harness.device.cpu.launchers import torch_cuda, triton_arguments
+from harness.device.cpu.launchers import torch_tensors, triton_arguments
 from harness.device.cpu.launchers.launcher import Launcher, Pointer, StandIn, do_nothing, users_place
 from harness.device.cpu.launchers.memory import Memory
 from harness.suite.plan import PlannedLaunch
@@ -116,7 +117,7 @@ def _driver(launcher: Launcher) -> StandIn:
         get_current_device=lambda: 0,
         set_current_device=do_nothing,
         get_current_stream=lambda device=None: 0,
-        get_active_torch_device=lambda: torch_cuda.GPU,
+        get_active_torch_device=lambda: torch_tensors.GPU,
         get_device_interface=lambda: torch.cuda,
         get_benchmarker=lambda: _run_once,
     )
@@ -159,6 +160,9 @@ def install(launcher: Launcher) -> None:
     if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 5):
         raise ImportError(f"it is {triton.__version__}, and 3.5 is the oldest that works")
     knobs.runtime.interpret = knobs.compilation.disable_line_info = knobs.compilation.store_binary_only = False
+    cache = Path(knobs.cache.dir).absolute()
+    if not os.access(next(filter(os.path.exists, (cache, *cache.parents))), os.W_OK):
+        knobs.cache.dir = str(launcher.scratch / "triton")
     triton.runtime.driver.set_active(_driver(launcher))
     autotuner.Autotuner = _first_that_fits(launcher)
     compile_kernel = triton.compiler.compile
