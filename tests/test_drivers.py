@@ -8,6 +8,8 @@ from fake_gpu import FakeGpus
 from gate_support import write
 from support import commit, git, harness
 
+from harness.history.runfile import read_run
+
 
 def suite(old, new):
     return "suite.yaml", old, new
@@ -33,6 +35,7 @@ SUITES = {
         suite("cdiv(n, block)", "rows"),
         ("reference.py", "", "def sizes(n):\n    return {'rows': -(-n // 64)}\n"),
     ],
+    "from_file": [FROM_FILE],
     "planted": [
         suite("", "  bad: {params: {block: 64}, expect: unwritten, launch: {<<: *launch, grid: 1}, let: {work: 1}}\n")
     ],
@@ -60,6 +63,12 @@ def drive(driver, root, device="cpu", env=None):
     return done
 
 
+def with_data(folder, ignored):
+    for n in (70, 128, 999):
+        np.save(folder / f"x_{n}.npy", np.arange(n, dtype="f"))
+    (folder / ".gitignore").write_text(ignored)
+
+
 def results(done, *, planted):
     """What no driver may change. A gate also lists the cells that it did not run, with what the compiler says."""
     cells = []
@@ -79,6 +88,7 @@ def driven(request, tmp_path_factory):
     for name, edits in SUITES.items():
         write(root / name, edits, name)
     (root / "harness.toml").write_text('emulate = "H100"\n')
+    with_data(root / "from_file", ignored="x_999.npy")
     commit(root)
     return request.param, {driver: drive(driver, root, request.param, env) for driver in DRIVERS}
 
@@ -105,8 +115,10 @@ def test_those_results_are_the_right_ones(driven):
         "partly_excluded": {"passed"} if device == "gpu" else {"unsupported"},
         "reference_raises": {"reference_error"},
         "supplied": {"passed"},
+        "from_file": {"passed"},
         "planted": {"passed"},
     }
+    assert not run.json["dirty"]  # by the ignored data file, which no case names
     assert {fit["suite"] for fit in run.json["targets"] if fit["reason"] == "unsupported"} == {"too_large_for_a_t4"}
     assert run.of("supplied")[0]["cost"]["flops"] == 2
     timed = [(cell["shipped"], round(1e6 * cell["time"]["median"], -1)) for cell in run.of("tuned") if cell["time"]]
@@ -139,23 +151,24 @@ def test_it_is_an_error_if_where_leaves_no_cell(tmp_path, driver):
 
 
 @pytest.mark.parametrize("driver", ["fleet_run", "fleet_gate"])
-def test_a_model_that_where_leaves_no_cell_is_named_and_gives_no_answer(tmp_path, driver):
+def test_a_fleet_names_a_model_with_no_cell_and_sees_a_data_file_that_is_not_in_git(tmp_path, driver):
+    """Both at once, because a fleet takes seconds to start."""
     root = tmp_path / "project"
-    write(root / "only", [suite("    params", "    where: gpu.cc >= 90\n    params")])
+    write(root / "only", [FROM_FILE, suite("    params", "    where: gpu.cc >= 90\n    params")])
+    with_data(root / "only", ignored="x_70.npy")
     commit(root)
     done = drive(driver, root, "gpu", FakeGpus(tmp_path / "gpus", ["H100", "A100"]).env)
     assert (done.code, "A100 has no cell to run" in done.output) == (3, True)
     assert [path.name for path in tmp_path.glob("*.json")] == [f"{driver}.H100.json"]
+    run = read_run(tmp_path / f"{driver}.H100.json")
+    assert (run.cells[0].outcome, run.dirty) == ("passed", True)
 
 
-@pytest.mark.parametrize("driver", ["run", "gate", "fleet_run", "fleet_gate"])
-@pytest.mark.parametrize(("untracked", "dirty"), [("x_70.npy", True), ("x_999.npy", False)])
-def test_a_run_is_dirty_if_it_reads_a_data_file_that_is_not_in_git(tmp_path, driver, untracked, dirty):
+@pytest.mark.parametrize("driver", ["run", "gate"])
+def test_a_run_is_dirty_if_it_reads_a_data_file_that_is_not_in_git(tmp_path, driver):
     root = tmp_path / "project"
     write(root / "only", [FROM_FILE])
-    for n in (70, 128, 999):
-        np.save(root / f"only/x_{n}.npy", np.arange(n, dtype="f"))
-    (root / ".gitignore").write_text(untracked)
+    with_data(root / "only", ignored="x_70.npy")
     commit(root)
     done = drive(driver, root)
-    assert (done.cells[0]["outcome"], done.json["dirty"]) == ("passed", dirty)
+    assert (done.cells[0]["outcome"], done.json["dirty"]) == ("passed", True)
