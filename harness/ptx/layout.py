@@ -19,6 +19,7 @@ class Site(NamedTuple):
 
     instruction: str
     frames: tuple[Frame, ...]  # from the function's own line to the innermost that was inlined there
+    is_in_kernel: bool  # and not in a function that a kernel calls
 
 
 class Pointer(NamedTuple):

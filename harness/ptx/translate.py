@@ -131,4 +131,7 @@ def _sites(symbols: Symbols, file_names: FileNames) -> tuple[Site, ...]:
             position = position.caller
         return tuple(reversed(found))
 
-    return tuple(Site(opcode, frames(function, position)) for opcode, function, position in symbols.sites)
+    return tuple(
+        Site(opcode, frames(function, position), symbols.module.functions[function].is_kernel)
+        for opcode, function, position in symbols.sites
+    )

@@ -61,6 +61,55 @@ KERNEL(race__runs_past_a_barrier_beside_a_return) {
     y[I] = 2 * x[I];
 }
 
+KERNEL(passed__return_at_the_top_of_a_loop) {
+    y[I] = 2 * x[I];
+    for (int active = 32 + flags[0]; active; active /= 2) {
+        if (T >= active) return;
+        __syncthreads();
+        spare[I] += 1;
+    }
+}
+
+KERNEL(passed__return_after_an_unindented_brace) {
+if (x[I] != 0) {
+y[I] = 2 * x[I];
+}
+if (T >= 40) return;
+if (!flags[0]) __syncthreads();
+}
+
+__device__ __noinline__ void meet_apart(float* spare) {
+    __syncthreads();
+    spare[I] = 1;
+}
+
+KERNEL(passed__return_before_a_call) {
+    y[I] = 2 * x[I];
+    if (T >= 40) return;
+    meet_apart(spare);
+}
+
+KERNEL(race__barrier_under_a_test_after_a_return_not_taken) {
+    if (flags[0]) return;
+    y[I] = 2 * x[I];
+    if (T < 40) {
+        __syncthreads();
+        spare[I] = 1;
+    }
+}
+
+__device__ float after_meeting(float value) {
+    __syncthreads();
+    return value;
+}
+
+KERNEL(race__helper_with_a_result_under_a_test) {
+    y[I] = 2 * x[I];
+    if (T < 40) {
+        spare[I] = after_meeting(1);
+    }
+}
+
 template <int SPLIT> __device__ void two_barriers(const float* x, float* y, float* spare) {
     if (T < SPLIT) {
         __syncthreads();

@@ -23,7 +23,8 @@ class Describer:
             if not report.finding:
                 break
             where = self._line(report.party)
-            if not has_returned(self._frames(report.party), self._frames(report.other), self._texts):
+            last_access = None if report.other.site == NO_SITE else self._sites[report.other.site]
+            if not has_returned(self._sites[report.party.site], last_access, self._texts):
                 raise CellError(
                     Reason.RACE,
                     f"{where}: {_who(report.party)} waits at a barrier that thread {tuple(report.other.thread)} "
