@@ -45,6 +45,7 @@ def test_each_kernel_gets_the_result_in_its_name(finished, name):
     [
         ("race__flag_read_then_written", "*flags", "flags[0]"),
         ("race__published_without_fence", "spare[", "__threadfence()"),
+        ("race__volatile_results_without_fence", "spare[i]", "__threadfence()"),
         ("race__return_in_helper", "__syncthreads()", "never reaches"),
         ("out_of_bounds__local_array_into_the_next", "first[", "past the end of a local array (16 bytes)"),
         ("out_of_bounds__constant_array", "weights[", "__constant__ weights (16 bytes)"),

@@ -249,6 +249,24 @@ KERNEL(passed__the_leader_fences) { last_block_finishes<LEADER>(x, y, flags, spa
 KERNEL(race__published_without_fence) { last_block_finishes<NONE>(x, y, flags, spare); }
 KERNEL(race__fence_of_the_block_only) { last_block_finishes<BLOCK>(x, y, flags, spare); }
 
+template <bool FENCES> __device__ void volatile_results(const float* x, float* y, int* flags, volatile float* spare) {
+    spare[I] = x[I];
+    if (FENCES) __threadfence();
+    if (atomicAdd(flags, 1) == 255)
+        for (int i = 0; i < 256; ++i) y[i] = 2 * spare[i];
+}
+KERNEL(passed__volatile_results) { volatile_results<true>(x, y, flags, spare); }
+KERNEL(race__volatile_results_without_fence) { volatile_results<false>(x, y, flags, spare); }
+
+template <int FACTOR> __device__ void look_back(const float* x, float* y, volatile int* ends) {
+    int start = 0;
+    while (blockIdx.x && !(start = ends[I - 64])) continue;
+    ends[I] = start + 64;
+    y[start + T] = FACTOR * x[I];
+}
+KERNEL(passed__value_that_is_its_own_flag) { look_back<2>(x, y, flags); }
+KERNEL(mismatch__wrong_beside_a_poll) { look_back<3>(x, y, flags); }
+
 template <cuda::memory_order ORDER, int STEP> __device__ void chain(const float* x, float* y, int* flags, float* spare) {
     using Flag = cuda::atomic_ref<int, cuda::thread_scope_device>;
     spare[I] = x[I];

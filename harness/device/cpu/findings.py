@@ -35,7 +35,12 @@ class Describer:
             )
         if launch.race.finding:
             found["race"] = self._fault(launch.race).message
-        if launch.hazard.finding:
+        if launch.hazard.finding == Finding.NOT_FENCED:
+            found["hazard"] = (
+                f"{self._access(launch.hazard)}, and may not see what {_who(launch.hazard.other)} has written at "
+                f"{self._line(launch.hazard.other)}. Add __threadfence() between that store and its flag."
+            )
+        elif launch.hazard.finding:
             found["hazard"] = f"{self._race(launch.hazard)}."
         if launch.unset_shared.finding:
             found["unset_shared"] = f"{self._access(launch.unset_shared)}, which no thread has written."

@@ -20,6 +20,7 @@ class Finding(IntEnum):
     HANG = 8
     ASSERTION = 9
     NOT_WAITED_FOR = 10
+    NOT_FENCED = 11
 
 
 class Kind(IntEnum):

@@ -4,7 +4,7 @@
 #include "machine.h"
 
 // The first three are those of `Fault`.
-enum Finding : u32 { OUT_OF_BOUNDS = RACE + 1, MISALIGNED, DATA_RACE, LOST_UPDATE, HANG, ASSERTION, NOT_WAITED_FOR, UNSET_SHARED, EARLY_EXIT };
+enum Finding : u32 { OUT_OF_BOUNDS = RACE + 1, MISALIGNED, DATA_RACE, LOST_UPDATE, HANG, ASSERTION, NOT_WAITED_FOR, NOT_FENCED, UNSET_SHARED, EARLY_EXIT };
 
 constexpr Site NO_SITE = ~0u;
 constexpr int NO_SPAN = -1, LOCAL_ARRAY = -2;

@@ -1,7 +1,7 @@
 // Loads, stores and fences.
 #pragma once
 
-#include "races.h"
+#include "stale_values.h"
 
 constexpr u32 POLLS_PER_TURN = 4;
 
@@ -39,8 +39,9 @@ const void* ptx_load(Thread* thread, Site site, u32 how, u64 address) {
     if ((how & STRENGTH) >= VOLATILE) on_poll(me, site, at.memory), acquire(me, at);
     if (at.region->kind == READ_ONLY) return at.memory;
     Access access = {me, *at.region, touch_of(me, site, how, false), how & SIZE};
+    const char* value = (how & STRENGTH) >= VOLATILE ? value_seen(access, at) : at.memory;
     for_each_cell(*at.region, at.offset, access.size, [&](Cell& cell, u64 offset, u32) { on_read(cell, access, offset); });
-    return at.memory;
+    return value;
 }
 
 static inline bool is_same(const char* a, const char* b, u32 size) {
@@ -65,6 +66,7 @@ void ptx_store(Thread* thread, Site site, u32 how, u64 address, const void* valu
             else if (!(how & UPDATE)) on_same_value(cell, access);
         });
         if ((how & STRENGTH) >= VOLATILE) release(me, at, how);
+        if ((how & STRENGTH) >= VOLATILE && at.region->kind == WRITABLE) keep_stale_value(access, at.memory, changes && !(how & UPDATE));
         if (at.region->kind == WRITABLE) me.has_unfenced_store = true;
         me.just_fenced = false;
     }
@@ -85,5 +87,5 @@ void ptx_fence(Thread* thread, bool block_scope) {
     Fiber& me = fiber(thread);
     join(block_scope ? me.knows.fenced_in_block : me.knows.fenced, snapshot(me));
     me.just_fenced = me.has_synchronised = true;
-    if (!block_scope) me.has_unfenced_store = false;
+    if (!block_scope) me.has_unfenced_store = false, stale.writers[me.home->number].last_fence = now;
 }
