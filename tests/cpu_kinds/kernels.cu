@@ -166,6 +166,17 @@ KERNEL(race__harmless_in_every_order) {
     y[I] = 2 * x[I] + tile[63 - T];
 }
 
+template <int READ> __device__ void dump_slot(const float* x, float* y, int* flags) {
+    __shared__ float tile[33];
+    tile[min(T, 32)] = x[I];
+    __syncthreads();
+    if (T == 0 && !READ) tile[32] = 0;
+    __syncthreads();
+    y[I] = 2 * (T < 32 ? tile[T] : x[I]) + flags[0] * tile[32];
+}
+KERNEL(passed__dump_slot) { dump_slot<false>(x, y, flags); }
+KERNEL(race__dump_slot_that_is_read) { dump_slot<true>(x, y, flags); }
+
 // Flags.
 
 KERNEL(passed__one_value_to_one_flag) {

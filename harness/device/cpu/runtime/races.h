@@ -34,8 +34,7 @@ static void describe_pair(Report& report, u32 finding, const Access& access, u64
     report.other = {other.site, unflattened(other.rank, launch->grid.ntid), block_indices[other.block], other.writes};
 }
 
-// Called for two touches that are in no order, and of which one changes the value.
-__attribute__((noinline)) static void conflict(const Access& access, u64 offset, Touch other) {
+static void report_conflict(const Access& access, u64 offset, Touch other) {
     Touch own = access.touch;
     auto [weaker, stronger] = std::minmax({strength_of(own), strength_of(other)});
     bool is_in_scope = own.block == other.block || !(own.block_scope || other.block_scope);
@@ -52,6 +51,33 @@ __attribute__((noinline)) static void conflict(const Access& access, u64 offset,
     // Volatile accesses may be meant to meet. If the result is wrong, they are its likely cause.
     if (stronger == VOLATILE && !access.me.has_synchronised && !access.me.repeated_polls && !launch->hazard.finding)
         describe_pair(launch->hazard, DATA_RACE, access, offset, other);
+}
+
+// Threads may store what they do not need to one element of shared memory. That is a race only once it is read.
+// Until then the time of the element's write has this mark, with which it precedes nothing.
+constexpr u32 CONTESTED = IN_FLIGHT | 1u << 30;
+static std::unordered_map<Site, Report> contests;  // by the site of that write
+
+static inline bool is_contested(Touch touch) { return touch.time >= CONTESTED; }
+
+// Called for two touches that are in no order, and of which one changes the value. Returns whether they contest it.
+__attribute__((noinline)) static bool conflict(const Access& access, u64 offset, Touch other) {
+    Touch own = access.touch;
+    bool overwrites = own.writes && strength_of(own) == WEAK && own.time < IN_FLIGHT;
+    if (is_contested(other)) {
+        bool replaces = own.writes && strength_of(own) != ATOMIC;
+        other.time -= CONTESTED;
+        if (replaces && own.block == other.block && other.time < access.me.home->synced) return false;
+        if (overwrites) contests.try_emplace(own.site, contests[other.site]);
+        else if (!launch->race.finding) launch->race = contests[other.site];
+        return overwrites;
+    }
+    if (overwrites && other.writes && strength_of(other) == WEAK && other.time < IN_FLIGHT && access.region.kind == PER_BLOCK) {
+        describe_pair(contests[own.site], DATA_RACE, access, offset, other);
+        return true;
+    }
+    report_conflict(access, offset, other);
+    return false;
 }
 
 // How much must synchronise to order the thread after a touch: its warp, its block, or more.
@@ -82,24 +108,27 @@ static inline void on_read(Cell& cell, const Access& access, u64 offset) {
 
 // A store of the value that is there already does no harm, unless another thread changes it. So it counts as a read.
 static inline void on_same_value(Cell& cell, const Access& access) {
-    cell.witness = access.touch;
+    bool has_settled = cell.write.time - CONTESTED < access.me.home->synced;
+    if (!is_contested(cell.write) || has_settled) cell.witness = access.touch;
     note_read(cell, access);
 }
 
 static inline void on_change(Cell& cell, const Access& access, u64 offset) {
     const Fiber& me = access.me;
+    bool contests_it = false;
     if (!precedes(cell.write, me)) {
         bool has_seen_it = cell.witness.block && !cell.witness.writes && precedes(cell.witness, me);
         if (!has_seen_it) {
-            conflict(access, offset, cell.write);
+            contests_it = conflict(access, offset, cell.write);
         } else if (strength_of(access.touch) == VOLATILE && strength_of(cell.write) == VOLATILE && !me.has_synchronised && !me.repeated_polls) {
             describe_pair(launch->fault, LOST_UPDATE, access, offset, cell.write);
             end_launch();
         }
     }
-    if (!precedes(cell.read, me)) conflict(access, offset, cell.read);
-    if (!precedes(cell.earlier_read, me)) conflict(access, offset, cell.earlier_read);
+    if (!precedes(cell.read, me)) contests_it |= conflict(access, offset, cell.read);
+    if (!precedes(cell.earlier_read, me)) contests_it |= conflict(access, offset, cell.earlier_read);
     cell.write = access.touch, cell.witness.block = 0;
+    if (contests_it) cell.write.time += CONTESTED;
     // A weak read that may race with this store may race with the next one too, so the reads stay unless it is weak.
     if (!is_strong(access.touch)) cell.read.block = cell.earlier_read.block = 0;
 }
