@@ -228,6 +228,29 @@ KERNEL(passed__test_before_atomic_maximum) {
     y[I] = 2 * x[I];
 }
 
+KERNEL(race__ticket_read_before_the_atomic) {
+    int ticket = *flags;
+    atomicAdd(flags, 1);
+    y[ticket] = 2 * x[ticket];
+}
+
+KERNEL(race__ticket_read_after_the_atomic) {
+    atomicAdd(flags, 1);
+    int ticket = *flags - 1;
+    y[ticket] = 2 * x[ticket];
+    atomicMax(flags + 1, ticket);
+}
+
+KERNEL(race__sum_by_exchange) { atomicExch(spare, *spare + 1), y[I] = 2 * x[I]; }
+
+template <bool TESTS_AGAIN> __device__ void append_if_there_is_room(int* flags, float* spare) {
+    if (*flags >= 10) return;
+    int slot = atomicAdd(flags, 1);
+    if (!TESTS_AGAIN || slot < 10) spare[246 + slot] = 1;
+}
+KERNEL(passed__room_tested_again) { append_if_there_is_room<true>(flags, spare), y[I] = 2 * x[I]; }
+KERNEL(race__room_tested_only_before) { append_if_there_is_room<false>(flags, spare), y[I] = 2 * x[I]; }
+
 KERNEL(race__total_read_before_the_barrier) {
     atomicAdd(flags + blockIdx.x, 1);
     spare[I] = flags[blockIdx.x], y[I] = 2 * x[I];
