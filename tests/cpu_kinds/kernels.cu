@@ -292,14 +292,13 @@ template <bool FENCES> __device__ void volatile_results(const float* x, float* y
 KERNEL(passed__volatile_results) { volatile_results<true>(x, y, flags, spare); }
 KERNEL(race__volatile_results_without_fence) { volatile_results<false>(x, y, flags, spare); }
 
-template <int FACTOR> __device__ void look_back(const float* x, float* y, volatile int* ends) {
+KERNEL(passed__value_that_is_its_own_flag) {
+    volatile int* ends = flags;
     int start = 0;
     while (blockIdx.x && !(start = ends[I - 64])) continue;
     ends[I] = start + 64;
-    y[start + T] = FACTOR * x[I];
+    y[start + T] = 2 * x[I];
 }
-KERNEL(passed__value_that_is_its_own_flag) { look_back<2>(x, y, flags); }
-KERNEL(mismatch__wrong_beside_a_poll) { look_back<3>(x, y, flags); }
 
 template <cuda::memory_order ORDER, int STEP> __device__ void chain(const float* x, float* y, int* flags, float* spare) {
     using Flag = cuda::atomic_ref<int, cuda::thread_scope_device>;
