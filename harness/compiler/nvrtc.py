@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 import weakref
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -83,6 +84,9 @@ class Nvrtc:
 
     def compile(self, unit: Unit, sources: Sources, cc: int, *, as_ptx: bool = False) -> Binary:
         """With `as_ptx`, the image is PTX that names its source lines, and the kernels' resources are not known."""
+        if as_ptx:  # in a debug build every atomic is a call, which hides its idioms and its line from the race checks
+            options = ("-D__CUDACC_DEBUG__" if each in ("-G", "--device-debug") else each for each in unit.options)
+            unit = replace(unit, options=tuple(options))
         if nvcc.OPTION not in unit.options:
             try:
                 return self._compile_device_code(unit, sources, cc, as_ptx)
