@@ -92,10 +92,7 @@ KERNEL(passed__return_before_a_call) {
 KERNEL(race__barrier_under_a_test_after_a_return_not_taken) {
     if (flags[0]) return;
     y[I] = 2 * x[I];
-    if (T < 40) {
-        __syncthreads();
-        spare[I] = 1;
-    }
+    if (T < 40) { __syncthreads(); spare[I] = 1; }
 }
 
 __device__ float after_meeting(float value) {
@@ -322,6 +319,12 @@ template <bool FENCES> __device__ void locked(const float* x, float* y, int* fla
 }
 KERNEL(passed__lock) { locked<true>(x, y, flags, spare); }
 KERNEL(race__unlocked_without_fence) { locked<false>(x, y, flags, spare); }
+
+KERNEL(passed__polls_with_an_uncached_load) {
+    if (I == 255) atomicExch(flags, 1);
+    while (T == 0 && !__ldcv(flags)) __threadfence();
+    y[I] = 2 * x[I];
+}
 
 KERNEL(timeout__waits_for_nobody) {
     if (I == 0)

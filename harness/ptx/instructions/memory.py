@@ -5,7 +5,7 @@ from harness.ptx.names import Memory
 from harness.ptx.operation import Operation, instruction
 from harness.ptx.syntax import Address
 
-_CACHE_HINTS = ("ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc", "L1::", "L2::")
+_CACHE_HINTS = ("ca", "cg", "cs", "lu", "wb", "wt", "nc", "L1::", "L2::")
 
 
 def scope(op: Operation) -> str:
@@ -21,6 +21,7 @@ def fence(scope: str) -> str:
 def load(op: Operation) -> str:
     targets, size, held = op.elements(0), types.size(op.type), types.held_as(op.type)
     op.choice("v2", "v4", "v8")
+    fetches_again = op.flag("cv")
     op.ignore(*_CACHE_HINTS)
     pointer = _parameter(op, 1, size * len(targets))
     if pointer is None:
@@ -30,7 +31,9 @@ def load(op: Operation) -> str:
         if is_parameter and space == "GLOBAL":
             address = whole_parameter_address(address)
         benign, at, function = op.names.benign_loads, op.names.at, "ptx_load"
-        if strength == "WEAK" and benign.precedes_atomic(at):
+        if strength == "WEAK" and fetches_again:
+            strength = "VOLATILE"
+        elif strength == "WEAK" and benign.precedes_atomic(at):
             strength = "PEEK"
         elif strength == "WEAK" and benign.only_updates_flag(at):
             function = "ptx_locate"
