@@ -70,6 +70,15 @@ KERNEL(passed__return_at_the_top_of_a_loop) {
     }
 }
 
+KERNEL(passed__one_store_on_both_ways) {
+    if (T >= 40) {
+        y[I] = 2 * x[I];
+        return;
+    }
+    __syncthreads();
+    y[I] = 2 * x[I];
+}
+
 KERNEL(passed__return_after_an_unindented_brace) {
 if (x[I] != 0) {
 y[I] = 2 * x[I];

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from harness.ptx.layout import Frame, Site
 
 _RETURN = re.compile(r"\b(?:return|exit|goto)\b")
+_RETURN_AFTER_STATEMENT = re.compile(r";\s*return\b")
 _ELSE_RETURNS = re.compile(r"\belse\b(?:[^;{]*|[^;{]*\{[^}]*)\b(?:return|exit|goto)\b")
 _CONTROL = re.compile(r"(?<!#)\b(?:if|else|for|while|do|switch)\b")
 _LOOP = re.compile(r"\b(?:for|while|do)\b|^\s*[A-Z_]+\s*\(")  # a macro that opens a block is taken for one
@@ -39,8 +40,9 @@ def has_returned(barrier: Site, last_access: Site | None, texts: Mapping[str, st
         *inner, function = _statements_round(at, frame, text)
         if _may_return(text, at, access, frame):
             return ends_thread
-        if access is not None and access > at and not any(_LOOP.search(each.header) for each in inner):
+        if access is not None and access > _end_of_line(at, text) and not any(_LOOP.search(each.header) for each in inner):
             return False
+        may_be_skipped |= bool(_CONTROL.search(text, at, _end_of_line(at, text)))
         may_be_skipped |= any(_CONTROL.search(each.header) for each in inner)
         # A return from the function that is called here ends the thread only if nothing follows the call.
         ends_thread &= bool(_LAST_STATEMENT.match(text, at, function.end + 1))
@@ -52,13 +54,15 @@ def _may_return(text: str, barrier: int, access: int | None, frame: Frame) -> bo
     *inner, function = holding = _statements_round(barrier, frame, text)
     if any(_LOOP.search(each.header) and _RETURN.search(text, each.start, each.end) for each in inner):
         return True
-    start = function.start
+    start, end = function.start, _end_of_line(barrier, text)
     if access is not None:
         apart = [each for each in _statements_round(access, frame, text) if each not in holding]
-        if access > barrier:
+        if access > end:
+            if _RETURN_AFTER_STATEMENT.search(text, start, end):
+                return True  # the compiler may have merged that statement with the later access
             return bool(apart and _RETURN.search(text, access, apart[-1].end))
-        start = apart[-1].start if apart else access
-    return bool(_RETURN.search(text, start, barrier) or _ELSE_RETURNS.search(text, barrier, function.end))
+        start = min(barrier, apart[-1].start if apart else access)
+    return bool(_RETURN.search(text, start, end) or _ELSE_RETURNS.search(text, barrier, function.end))
 
 
 def _statements_round(at: int, frame: Frame, text: str) -> list[_Statement]:
@@ -93,6 +97,11 @@ def _closing(opening: int, text: str) -> int:
         if not depth:
             return opening + brace.start()
     return len(text)
+
+
+def _end_of_line(at: int, text: str) -> int:
+    """The compiler often gives all the statements of a line the column of the first."""
+    return f"{text}\n".index("\n", at)
 
 
 def _offset(frame: Frame, text: str) -> int:
