@@ -1,7 +1,8 @@
-"""The wall time of whole commands on a GPU, for this checkout and for another: python -m benchmarks.wall_time OTHER
+"""The wall time of whole commands, for this checkout and for another: python -m benchmarks.wall_time OTHER
 
 Both run this checkout's bundled suites, in turns, each with a compile cache of its own. The first round's cache is
 empty. The gate's change is one kernel made slower. With --also, this checkout runs once more, with that flag.
+With --device cpu --gates 0 it needs no GPU.
 """
 
 import argparse
@@ -24,12 +25,12 @@ def wall_seconds(checkout: Path, project: Path, cache: Path, name: str, flags: l
     arguments, expected = COMMANDS[name]
     path = os.pathsep.join(filter(None, (str(checkout), os.environ.get("PYTHONPATH"))))
     environment = os.environ | {"PYTHONPATH": path, "HARNESS_CACHE_DIR": str(cache)}
-    command, start = [sys.executable, "-m", "harness", *arguments, *flags, "--device", "cuda"], time.monotonic()
+    command, start = [sys.executable, "-m", "harness", *arguments, *flags], time.monotonic()
     done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True, check=False)
     seconds = time.monotonic() - start
     if done.returncode != expected:
         sys.exit(done.stdout + done.stderr)
-    if keep and checkout == ROOT and not flags:
+    if keep:
         (keep / f"{name}.txt").write_text(done.stdout)
     return seconds
 
@@ -37,6 +38,7 @@ def wall_seconds(checkout: Path, project: Path, cache: Path, name: str, flags: l
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path, help="a folder that holds another commit's harness/")
+    parser.add_argument("--device", default="cuda")
     parser.add_argument("--runs", type=int, default=2)
     parser.add_argument("--gates", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="a folder for what this checkout's commands printed")
@@ -57,7 +59,8 @@ def main() -> None:
             for number in range(rounds):
                 for side, (checkout, flags) in sorted(sides.items(), reverse=number % 2 == 1):
                     cache = Path(scratch, f"{name}-{side}")
-                    seconds = wall_seconds(checkout, project, cache, name, flags, arguments.keep)
+                    keep = arguments.keep if side == "this" else None
+                    seconds = wall_seconds(checkout, project, cache, name, [*flags, "--device", arguments.device], keep)
                     print(f"{name}, round {number + 1}, {side}: {seconds:.2f} s", flush=True)
 
 
