@@ -31,7 +31,7 @@ EVENT_SECONDS = 3e-6
 @cache
 def _runtime():
     with tempfile.TemporaryDirectory() as folder, closing(Pool()) as pool:
-        return HostCompiler(Path(folder)).runtime(pool).read_bytes()
+        return HostCompiler(Path(folder)).start_runtime(pool)().read_bytes()
 
 
 class FakeGpus:

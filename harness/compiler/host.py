@@ -1,11 +1,12 @@
 """PTX to a shared library for the CPU device, by way of C++ and the host's compiler."""
 
+import functools
 import os
 import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,7 +36,7 @@ _QUICKER_GCC = ("-fno-tree-pta", "-fno-dse")  # these passes take half the time 
 class HostCompiler:
     def __init__(self, scratch: Path) -> None:
         self._command = _find_compiler()
-        self._scratch = scratch
+        self._scratch, self.runtime_file = scratch, scratch / "runtime.so"
         self._processes = Processes()
         try:
             status, version = self._processes.run([*self._command, "--version"], scratch)
@@ -52,18 +53,19 @@ class HostCompiler:
         """End the compilations that are under way, and refuse further ones."""
         self._processes.stop()
 
-    def runtime(self, pool: Pool) -> Path:
-        """The library that translated code calls, as a file in the scratch folder."""
+    def start_runtime(self, pool: Pool) -> Callable[[], Path]:
+        """Start building the library that translated code calls. The result waits until it is in `runtime_file`."""
 
         def build() -> Binary:
             return Binary(self._build('#include "runtime.cpp"\n', ("-O2", "-Wl,-Bsymbolic", f"-I{_RUNTIME}")), {})
 
-        write_atomically(
-            file := self._scratch / "runtime.so",
-            pool.submit(("runtime", self.identity), build).result().image,
-            durable=False,
-        )
-        return file
+        @functools.cache
+        def written() -> Path:
+            write_atomically(self.runtime_file, building.result().image, durable=False)
+            return self.runtime_file
+
+        building = pool.submit(("runtime", self.identity), build)
+        return written
 
     def translate(self, code: str, kernels: Collection[str] | None, file_names: FileNames) -> Binary:
         """The library for these kernels of some PTX, or else for all. They are described by their symbols alone."""

@@ -57,7 +57,8 @@ class CpuFactory:
     def preload(self) -> None:
         # The user's Python must not disturb a GPU on which another worker is timing. CUDA reads this when it starts.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        if self.is_beside_gpu:  # torch's idle threads spin, and would take the cores that feed the GPU
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # torch's idle threads would spin, and starve the compilers
+        if self.is_beside_gpu:  # it must not take the cores that feed the GPU
             os.environ["OMP_NUM_THREADS"] = "2"
         importlib.import_module("harness.device.cpu.device")
 

@@ -59,6 +59,7 @@ class RunContext:
         for function in filter(None, (cell.variant.inputs, cell.variant.reference)):
             if error := self._hung.get((function.path, function.name, cell.case_key)):
                 raise error
+        self.machine.wait_until_ready()
         self.supervisor.enter(self.home(cell), alone=cell.path != self._suite)
         self._suite = cell.path
         try:

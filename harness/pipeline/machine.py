@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Machine:
     can_share: bool = True  # whether several processes can have the device open
     has_all_targets: bool = False  # of a GPU's machine: whether no option leaves out a target of the project
     executed_targets: tuple[Gpu, ...] = ()  # whose code the CPU device runs. On a GPU they need not be among `targets`
+    wait_until_ready: Callable[[], object] = lambda: None  # for the CPU device's runtime. It may raise CellError
 
     @property
     def gpus(self) -> tuple[Gpu, ...]:
@@ -89,7 +91,7 @@ def open_machine(options: Options, settings: Settings, supervisor: Supervisor, p
     try:
         machine = open_cpu(gpu, nvrtc, supervisor, pool, scratch)
         return replace(machine, targets=targets, executed_targets=targets, gaps=tuple(gaps))
-    except (MissingCompilerError, CellError) as error:
+    except MissingCompilerError as error:
         if nvrtc is None:
             raise NoAnswerError(f"This machine can neither compile nor run a kernel.\n{gaps[0]}\n{error}") from None
         gaps.append(f"Nothing was executed. {error}")
@@ -100,15 +102,15 @@ def open_machine(options: Options, settings: Settings, supervisor: Supervisor, p
 def open_cpu(
     gpu: Gpu, nvrtc: Nvrtc | None, supervisor: Supervisor, pool: Pool, scratch: Path, *, is_beside_gpu: bool = False
 ) -> Machine:
-    """The CPU device, standing in for `gpu`. Raises MissingCompilerError or CellError if it cannot be built."""
+    """The CPU device, standing in for `gpu`. Raises MissingCompilerError if there is no C++ compiler."""
     host = HostCompiler(scratch)
-    supervisor.begin(Open(CpuFactory(gpu, host.runtime(pool), is_beside_gpu)))
+    wait_until_ready = host.start_runtime(pool)
+    supervisor.begin(Open(CpuFactory(gpu, host.runtime_file, is_beside_gpu)))
     if isinstance(opened := _opened(supervisor), NoDevice):
         raise NoAnswerError(f"The CPU device cannot be used: {opened.cause}")
     compilers = f"{nvrtc.name}, {host.name}" if nvrtc else host.name
-    return Machine(
-        DeviceInfo("cpu", "CPU", compiler=compilers), gpu, (), nvrtc, CpuCompiler(nvrtc, host) if nvrtc else None
-    )
+    info, compiler = DeviceInfo("cpu", "CPU", compiler=compilers), CpuCompiler(nvrtc, host) if nvrtc else None
+    return Machine(info, gpu, (), nvrtc, compiler, wait_until_ready=wait_until_ready)
 
 
 def opened_gpu(options: Options) -> Opened | NoDevice:

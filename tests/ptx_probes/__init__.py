@@ -81,7 +81,7 @@ def _engine():
     scratch = tempfile.TemporaryDirectory()
     host = HostCompiler(Path(scratch.name))
     with closing(Pool()) as pool:
-        library = host.runtime(pool)
+        library = host.start_runtime(pool)()
     return host, Runtime(library, gpus.table()["H100"]), scratch
 
 

@@ -6,6 +6,7 @@ import math
 import tempfile
 import weakref
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from harness.compiler.binary import Binary
@@ -41,8 +42,13 @@ class Runtime:
 
     def __init__(self, library: Path, gpu: Gpu) -> None:
         self.gpu, self.folder = gpu, library.parent
-        self.library = ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+        self._file = library
         self.observed: dict[str, str] = {}
+
+    @cached_property
+    def library(self) -> ctypes.CDLL:
+        """It is loaded when the first program is, as its file may still be compiling while the worker starts."""
+        return ctypes.CDLL(str(self._file), ctypes.RTLD_GLOBAL)
 
     def take_observations(self) -> Observations:
         observed, self.observed = self.observed, {}
@@ -55,6 +61,7 @@ class CpuProgram:
         assert binary.layout is not None
         self._repeats_accesses = repeats_accesses
         self._runtime, self._binary, self._layout = runtime, binary, binary.layout
+        self._launch = runtime.library.ptx_launch
         self._library = _open(binary, runtime.folder)
         weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
         self._variables = Variables(self._layout.variables)
@@ -104,7 +111,7 @@ class CpuProgram:
             memory.write(len(parameters), 0, bytes(_GRID_BARRIER_BYTES))
             request = structs.Launch(function, grid, order, len(table), (structs.Span * len(table))(*table))
             request.repeats_accesses = self._repeats_accesses
-            self._runtime.library.ptx_launch(ctypes.byref(request))
+            self._launch(ctypes.byref(request))
             try:
                 self._runtime.observed = describer.observations(request, self._runtime.observed)
             except CellError:
