@@ -8,7 +8,7 @@ from support import TESTS, run
 
 FOLDER = TESTS / "cpu_kinds"
 SOURCE = (FOLDER / "kernels.cu").read_text()
-NAMES = re.findall(r"^KERNEL\((\w+)\)", SOURCE, re.M)
+FILES = {name: file for file in FOLDER.glob("*.cu") for name in re.findall(r"^KERNEL\((\w+)\)", file.read_text(), re.M)}
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,6 @@ def finished(tmp_path_factory):
     """Each kernel computes y = 2 x on four blocks of 64 threads, with a zeroed array of integers and one of floats."""
     launch = {"grid": 4, "block": 64, "args": ["x", "y", "flags", "spare"]}
     suite = {
-        "source": str(FOLDER / "kernels.cu"),
         "reference": f"{FOLDER}/reference.py:twice",
         "cases": {"check": {"n": 256}},
         "args": {
@@ -26,18 +25,28 @@ def finished(tmp_path_factory):
             "spare": {"dtype": "float32", "shape": "n", "role": "scratch"},
         },
         "variants": {
-            name: {"launch": [{"zero": "flags"}, {"zero": "spare"}, {"kernel": name, **launch}]} for name in NAMES
+            name: {
+                "source": str(file),
+                "launch": [{"zero": "flags"}, {"zero": "spare"}, {"kernel": f"{name}<0>", **launch}],
+            }
+            for name, file in FILES.items()
         },
     }
+    debug = suite["variants"]["passed__compare_and_swap_loop"] | {"options": ["-G"]}
+    suite["variants"]["debug_build"] = debug
     path = tmp_path_factory.mktemp("races") / "suite.yaml"
     path.write_text(yaml.safe_dump(suite))
     return run(path)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", sorted(FILES))
 def test_each_kernel_gets_the_result_in_its_name(finished, name):
     (cell,) = finished.of(name)
     assert (cell["reason"] or cell["outcome"]) == name.partition("__")[0], cell["message"]
+
+
+def test_a_debug_build_may_use_the_same_idioms(finished):
+    assert finished.of("debug_build")[0]["outcome"] == "passed"
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,8 @@
 // Each kernel should compute y = 2 x, and is named for the result that the CPU device must give it.
 // They are not for a GPU: some would hang there.
-#include <cooperative_groups.h>
-#include <cuda/atomic>
+#include "kernel.cuh"
 
-#define KERNEL(name) extern "C" __global__ void name(const float* x, float* y, int* flags, float* spare)
 #define LEAVE_IF(condition) if (condition) return
-#define I (blockIdx.x * 64 + threadIdx.x)
-#define T threadIdx.x
 
 // Barriers that some threads do not reach.
 
@@ -306,18 +302,6 @@ KERNEL(passed__value_that_is_its_own_flag) {
     y[start + T] = 2 * x[I];
 }
 
-template <cuda::memory_order ORDER, int STEP> __device__ void chain(const float* x, float* y, int* flags, float* spare) {
-    using Flag = cuda::atomic_ref<int, cuda::thread_scope_device>;
-    spare[I] = x[I];
-    Flag(flags[I]).store(1, ORDER);
-    int other = (I + 64 * STEP) % 256;
-    while (!Flag(flags[other]).load(cuda::memory_order_acquire)) continue;
-    y[other] = 2 * spare[other];
-}
-KERNEL(passed__waits_for_a_later_block) { chain<cuda::memory_order_release, 1>(x, y, flags, spare); }
-KERNEL(passed__waits_for_an_earlier_block) { chain<cuda::memory_order_release, 3>(x, y, flags, spare); }
-KERNEL(race__relaxed_flag) { chain<cuda::memory_order_relaxed, 1>(x, y, flags, spare); }
-
 template <bool FENCES> __device__ void locked(const float* x, float* y, int* flags, float* spare) {
     while (atomicCAS(flags, 0, 1)) continue;
     __threadfence();
@@ -340,21 +324,6 @@ KERNEL(timeout__waits_for_nobody) {
         while (!*(volatile int*)flags) continue;
     y[I] = 2 * x[I];
 }
-
-template <bool WAITS> __device__ void swap_in_cluster(const float* x, float* y) {
-    __shared__ float tile[64];
-    auto cluster = cooperative_groups::this_cluster();
-    tile[T] = x[I];
-    cluster.sync();
-    y[I ^ 64] = 2 * cluster.map_shared_rank(tile, cluster.block_rank() ^ 1)[T];
-    if (WAITS) cluster.sync();
-}
-#undef KERNEL
-#define KERNEL(name) extern "C" __global__ void __cluster_dims__(2) name(const float* x, float* y, int* flags, float* spare)
-KERNEL(passed__cluster) { swap_in_cluster<true>(x, y); }
-KERNEL(race__shared_memory_of_a_block_that_has_exited) { swap_in_cluster<false>(x, y); }
-#undef KERNEL
-#define KERNEL(name) extern "C" __global__ void name(const float* x, float* y, int* flags, float* spare)
 
 // Arrays that are not arguments.
 

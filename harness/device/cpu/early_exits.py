@@ -40,7 +40,11 @@ def has_returned(barrier: Site, last_access: Site | None, texts: Mapping[str, st
         *inner, function = _statements_round(at, frame, text)
         if _may_return(text, at, access, frame):
             return ends_thread
-        if access is not None and access > _end_of_line(at, text) and not any(_LOOP.search(each.header) for each in inner):
+        if (
+            access is not None
+            and access > _end_of_line(at, text)
+            and not any(_LOOP.search(each.header) for each in inner)
+        ):
             return False
         may_be_skipped |= bool(_CONTROL.search(text, at, _end_of_line(at, text)))
         may_be_skipped |= any(_CONTROL.search(each.header) for each in inner)
