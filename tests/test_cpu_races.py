@@ -6,6 +6,9 @@ import pytest
 import yaml
 from support import TESTS, run
 
+from harness.device.cpu.early_exits import has_returned
+from harness.ptx.layout import Frame, Site
+
 FOLDER = TESTS / "cpu_kinds"
 SOURCE = (FOLDER / "kernels.cu").read_text()
 FILES = {name: file for file in FOLDER.glob("*.cu") for name in re.findall(r"^KERNEL\((\w+)\)", file.read_text(), re.M)}
@@ -67,3 +70,10 @@ def test_the_message_names_the_line_and_the_thing(finished, name, code, words):
     message = finished.of(name)[0]["message"]
     assert code in SOURCE.splitlines()[int(re.match(r"kernels\.cu:(\d+)", message)[1]) - 1]
     assert words in message
+
+
+@pytest.mark.parametrize(("call", "returned"), [("if (T > 9) return;\nmeet();", True), ("if (T < 9) meet();", False)])
+def test_a_barrier_in_a_function_that_is_not_inlined_needs_a_return_somewhere(call, returned):
+    text = f"void meet() {{ __syncthreads(); }}\n__global__ void kernel() {{\n{call}\n}}"
+    barrier = Site("bar.sync", (Frame("k.cu", 1, 15, 1, 1),), is_in_kernel=False)
+    assert has_returned(barrier, None, {"k.cu": text}) is returned

@@ -50,7 +50,13 @@ def has_returned(barrier: Site, last_access: Site | None, texts: Mapping[str, st
         may_be_skipped |= any(_CONTROL.search(each.header) for each in inner)
         # A return from the function that is called here ends the thread only if nothing follows the call.
         ends_thread &= bool(_LAST_STATEMENT.match(text, at, function.end + 1))
-    return not (may_be_skipped and barrier.is_in_kernel)  # the caller of a function that is not inlined is not known
+    return not may_be_skipped if barrier.is_in_kernel else _caller_may_return(texts)
+
+
+def _caller_may_return(texts: Mapping[str, str]) -> bool:
+    """The caller of a function that is not inlined is not known, so any `return` without a value will do."""
+    everything = "\n".join(texts.values())
+    return "__global__" not in everything or bool(re.search(r"\breturn\s*[;(]|\b(?:exit|goto)\b", everything))
 
 
 def _may_return(text: str, barrier: int, access: int | None, frame: Frame) -> bool:
