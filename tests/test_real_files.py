@@ -86,6 +86,7 @@ def test_host_code_has_no_part_in_the_cubin(nvrtc, tmp_path, host):
         ("#ifdef __linux__\n#include <unistd.h>\n#else\n#error no\n#endif", "2"),
         ("#include <tuple>\n#include <type_traits>\nusing V = std::void_t<int>;", "std::get<0>(std::make_tuple(2))"),
         ("#include <cub/cub.cuh>\nusing WarpScan = cub::WarpScan<int>;", "(sizeof(WarpScan) ? 2 : 0)"),
+        ('__extension__ typedef short T;\n__device__ void f() { __asm__ __volatile__("exit;"); }', "sizeof(T)"),
         ("typedef unsigned long uint64_t;", "sizeof(uint64_t) / 4"),
     ],
 )
