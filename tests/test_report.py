@@ -105,7 +105,7 @@ def test_what_is_no_failure_is_said_briefly():
 def test_a_compile_error_of_a_suite_that_ran_no_cell_is_a_failure():
     fit = TargetFit("timed_only", "broken", {}, {}, "T4", reason=Reason.COMPILE_ERROR, message="no such type")
     lines = printed(made_up(1, *MANY, device=CPU, targets=(fit,)))
-    assert words_of(lines, "timed_only") == "timed_only failed to compile for a target"
+    assert words_of(lines, "timed_only") == "timed_only failed for a target"
     assert "  no such type" in lines
 
 

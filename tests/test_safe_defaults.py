@@ -68,7 +68,7 @@ def test_a_gpu_run_says_what_the_cpu_checked_and_needs_its_compiler(tmp_path, fa
     done = on_gpu(tmp_path, fake_gpu)
     assert done.code == 0 and "The CPU device checked 2 too." in done.output
     # This compiler builds kernels, which the simulated GPU needs, but not the CPU device's runtime.
-    (tmp_path / "cxx").write_text('#!/bin/sh\ncase "$*" in *runtime.cpp*) exit 1;; esac\nexec g++ "$@"\n')
+    (tmp_path / "cxx").write_text('#!/bin/sh\ncase "$*" in *cpu/runtime*) exit 1;; esac\nexec g++ "$@"\n')
     (tmp_path / "cxx").chmod(0o755)
     done = on_gpu(tmp_path, fake_gpu, env={"CXX": str(tmp_path / "cxx")})
     assert done.code == 3 and "--only-gpu" in done.json["gaps"][0] and done.results() == {"passed"}

@@ -55,6 +55,7 @@ def _check(cells: Sequence[Cell], cpu: RunContext, found: dict[Cell, CellFinding
     runner = CellRunner(cpu)
     cpu.preload(cells)
     prepared = prepare(cells, cpu, strict=False).cells
+    cpu.machine.wait_until_ready()
     for case in grouped(prepared, lambda each: each.cell.case_key):
         for each in case:
             runner.check_if_quick(each)

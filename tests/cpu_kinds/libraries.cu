@@ -1,5 +1,6 @@
 // Kernels like those of kernels.cu that need the toolkit's headers, which take long to compile.
 #include <cooperative_groups.h>
+#include <cub/block/block_reduce.cuh>
 #include <cuda/atomic>
 
 #include "kernel.cuh"
@@ -15,6 +16,14 @@ template <cuda::memory_order ORDER, int STEP> __device__ void chain(const float*
 KERNEL(passed__waits_for_a_later_block) { chain<cuda::memory_order_release, 1>(x, y, flags, spare); }
 KERNEL(passed__waits_for_an_earlier_block) { chain<cuda::memory_order_release, 3>(x, y, flags, spare); }
 KERNEL(race__relaxed_flag) { chain<cuda::memory_order_relaxed, 1>(x, y, flags, spare); }
+
+KERNEL(race__storage_of_cub_used_twice) {
+    using Reduce = cub::BlockReduce<float, 64>;
+    __shared__ Reduce::TempStorage storage;
+    spare[I] = Reduce(storage).Sum(x[I]);
+    spare[I] += Reduce(storage).Sum(x[I] * x[I]);
+    y[I] = 2 * x[I];
+}
 
 template <bool WAITS> __device__ void swap_in_cluster(const float* x, float* y) {
     __shared__ float tile[64];
