@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 import pytest
 from support import KERNEL, REFERENCE, SUITE, TESTS, TIMED_SUITE, commit, harness, run, write_suite
 
+from harness.pipeline.spread import LEAST_CELLS
+
 BROKEN = KERNEL + KERNEL.replace("twice", "tail").replace("i < n", "i < n && i < 64")
 NO_COMPILER = {"CXX": "/nonexistent/c++"}
 
@@ -199,3 +201,12 @@ def test_a_huge_output_that_sheds_its_probes_gets_the_same_results(tmp_path):
     kept = run(TESTS / "kinds" / "sums.yaml", *selection)
     assert [cell["message"] for cell in shed.cells] == [cell["message"] for cell in kept.cells]
     assert shed.results() == {"passed", "mismatch"}
+
+
+def test_suites_that_are_checked_side_by_side_each_get_their_own_results(tmp_path):
+    many = SUITE.replace("[1, 100]", str(list(range(1, LEAST_CELLS // 2 + 1))))
+    right = write_suite(tmp_path / "right", "name: right\n" + many)
+    wrong = write_suite(tmp_path / "wrong", "name: wrong\n" + many, reference="def twice(x):\n    return 3 * x\n")
+    finished = run(right, wrong)
+    assert (len(finished.cells), finished.code) == (LEAST_CELLS, 1)
+    assert (finished.results("right"), finished.results("wrong")) == ({"passed"}, {"mismatch"})

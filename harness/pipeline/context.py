@@ -77,7 +77,7 @@ class RunContext:
         return None
 
     @contextlib.contextmanager
-    def with_fresh_workers(self, tree: Tree, *, is_alone: bool = True) -> Iterator["RunContext"]:
+    def with_fresh_workers(self, tree: Tree | None, *, is_alone: bool = True) -> Iterator["RunContext"]:
         """For the Python of one tree. Another thread may use it, and what its workers print is shown at the end.
 
         Unless it `is_alone`, a function that overruns there is not taken to hang, as others may have slowed it.

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from harness.pipeline.cell_runner import CellRunner
 from harness.pipeline.context import RunContext
@@ -13,6 +14,7 @@ from harness.pipeline.observe import reads_so_far
 from harness.pipeline.other_code import OtherCode
 from harness.pipeline.prepare import Prepared, PreparedCell
 from harness.pipeline.sanitize import open_sanitizer, sanitize
+from harness.pipeline.spread import check_side_by_side
 from harness.pipeline.targets import is_compiled, target_fits
 from harness.results import CellError, CellKey, grouped
 from harness.suite.cells import Cell
@@ -66,7 +68,8 @@ def execute(sides: Sequence[Prepared], context: RunContext, timing: TimingPlan |
     other_code = OtherCode([cell for side in sides for cell in side.elsewhere], context)
     cpu_checks = CpuChecks([cell for side in sides for cell in side.also_on_cpu], other_code, context)
     try:
-        _check_and_time(cells, runner, timing)
+        check = partial(_check_and_time, timing=timing)
+        check(check_side_by_side(cells, runner, check), runner)
         timing.conclude(runner)
         gaps += cpu_checks.add_to(runner)
         if context.machine.info.is_gpu:

@@ -108,7 +108,7 @@ class Supervisor:
             for worker in retired:
                 worker.kill()
 
-    def sibling(self, tree: Tree, on_output: Callable[[str], None]) -> "Supervisor":
+    def sibling(self, tree: Tree | None, on_output: Callable[[str], None]) -> "Supervisor":
         """One for the same device, with workers of its own. They are forked by this one's server for that tree.
 
         The workers that this one has used are ended, to make room on the device.
@@ -118,7 +118,7 @@ class Supervisor:
         other = copy.copy(self)
         other._on_output, other._home, other._workers, other._spares = on_output, None, {}, {}
         other._borrowed = self._server(tree)
-        other._servers = {tree if tree.prefix else None: other._borrowed}
+        other._servers = {tree if tree and tree.prefix else None: other._borrowed}
         return other
 
     def ask(self, request: object) -> Any:

@@ -20,7 +20,7 @@ static inline u32 strength_of(Touch touch) { return touch.strength << STRENGTH_S
 static inline bool is_strong(Touch touch) { return strength_of(touch) >= VOLATILE; }
 
 // Whether a touch happens before what the thread does now. That holds too if there is none.
-static inline bool precedes(Touch touch, const Fiber& me) {
+__attribute__((always_inline)) static inline bool precedes(const Touch& touch, const Fiber& me) {
     if (!touch.block) return true;
     if (touch.block == me.home->number) {
         if (touch.time < me.home->synced || (touch.rank == me.rank && touch.time < IN_FLIGHT)) return true;

@@ -1,0 +1,52 @@
+"""Checking several suites at once on the CPU device, where there is no timing to disturb."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from harness.pipeline.cell_runner import CellRunner
+from harness.pipeline.prepare import PreparedCell
+from harness.results import NO_ANSWER, Reason, grouped
+
+LEAST_CELLS = 100  # fewer are done before more workers would pay
+_MOST_AT_ONCE = 4  # a case may take a quarter of the memory
+_MAY_BE_CROWDED_OUT = (Reason.TIMEOUT, Reason.CRASH, *NO_ANSWER)
+
+Check = Callable[[Sequence[PreparedCell], CellRunner], None]
+
+
+def check_side_by_side(cells: Sequence[PreparedCell], runner: CellRunner, check: Check) -> Sequence[PreparedCell]:
+    """Returns the cells that are left to check alone: all of a small run, and suites that others may have slowed."""
+    context, suites = runner.context, grouped(cells, lambda each: each.cell.path)
+    at_once = min(len(suites), len(os.sched_getaffinity(0)), _MOST_AT_ONCE)
+    is_built = any(function.tree and function.tree.prefix for each in cells for function in each.cell.variant.functions)
+    if context.machine.info.kind != "cpu" or len(cells) < LEAST_CELLS or at_once < 2 or is_built:
+        return cells
+
+    def work(suite: Sequence[PreparedCell], own: CellRunner) -> None:
+        with contextlib.closing(own.context.supervisor):
+            check(suite, own)
+
+    with contextlib.ExitStack() as stack:
+        runners = []
+        for _ in suites:
+            fresh = stack.enter_context(context.with_fresh_workers(None, is_alone=False))
+            runners.append(own := CellRunner(fresh))
+            own.found = runner.found
+        threads = ThreadPoolExecutor(at_once)
+        stack.callback(threads.shutdown, cancel_futures=True)
+        try:
+            list(threads.map(work, suites, runners))
+        except KeyboardInterrupt:
+            runner.found = dict(runner.found)  # without the cells that fail now because their workers are ended
+            for own in runners:
+                own.context.supervisor.stop()
+            raise
+    crowded = (suite for suite in suites if any(_may_be_crowded_out(each, runner) for each in suite))
+    return [each for suite in crowded for each in suite]
+
+
+def _may_be_crowded_out(prepared: PreparedCell, runner: CellRunner) -> bool:
+    found = runner.found.get(prepared.cell)
+    return found is not None and found.reason in _MAY_BE_CROWDED_OUT
