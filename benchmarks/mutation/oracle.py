@@ -47,16 +47,14 @@ def _workload(device: CudaDevice, instance: Instance, binary: Binary) -> dict[st
         for buffer in plan.buffers
     }
 
-    def packed(step: Any) -> list[str | bytes]:
+    def launch(step: Any) -> tuple[Any, ...]:
         bound = bind(step, binary.kernels[step.kernel].parameters, plan)
-        return [arg.name if isinstance(arg, Array) else np.array(arg.value, str(arg.dtype)).tobytes() for arg in bound]
+        args = [arg.name if isinstance(arg, Array) else np.array(arg.value, str(arg.dtype)).tobytes() for arg in bound]
+        return step.kernel, step.grid, step.block, step.shared, args
 
     return {
         "buffers": buffers,
-        "steps": [
-            step.name if isinstance(step, Zero) else (step.kernel, step.grid, step.block, step.shared, packed(step))
-            for step in plan.steps
-        ],
+        "steps": [step.name if isinstance(step, Zero) else launch(step) for step in plan.steps],
         "arrays": {
             name: (
                 array.buffer,

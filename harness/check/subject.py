@@ -15,7 +15,7 @@ from harness.device.elements import narrowed
 from harness.device.protocol import Device, Observations, Order
 from harness.results import CellError, Reason
 from harness.suite.model import Zero
-from harness.suite.plan import PlannedLaunch
+from harness.suite.plan import PlannedCall, PlannedLaunch
 from harness.suite.values import Array, Scalar
 
 
@@ -36,7 +36,8 @@ class Launches:
         self.alignment: int | None = max((kernel.alignment for kernel in binary.kernels.values()), default=1)
 
     def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]:
-        steps = [self._step(step, staged, order) for step in staged.instance.plan.steps]
+        planned = (step for step in staged.instance.plan.steps if not isinstance(step, PlannedCall))
+        steps = [self._step(step, staged, order) for step in planned]
         variables = list(self._variables(staged))
         for address, slot in variables:
             if slot.holds_elements and isinstance(slot.value, Array):

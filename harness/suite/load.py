@@ -22,7 +22,7 @@ from harness.suite.functions import read_file, read_function, read_path
 from harness.suite.model import Function, Ship, Suite, Tree, Variant
 from harness.suite.plan import make_plan
 from harness.suite.scope import Scope
-from harness.suite.steps import read_step
+from harness.suite.steps import read_host_step, read_step
 
 DEFAULT_TIMEOUT = 60.0
 
@@ -49,6 +49,7 @@ VARIANT_KEYS = (
     "sweep",
     "where",
     "launch",
+    "host",
     "call",
     "expect",
     "precision",
@@ -82,7 +83,7 @@ def load_suite(path: Path, tree: Tree | None = None, default_build: Build | None
     if not check and not bench:
         raise keys["cases"].error("cases is empty. Add some, such as check: {n: [1, 1000]}.")
     if not nodes:
-        raise keys["variants"].error("variants is empty. Add one, with a launch or a call.")
+        raise keys["variants"].error("variants is empty. Add one, with a launch, a host or a call.")
     case_axes = {name for case in check + bench for name in case}
     variants = {name: _read_variant(node, keys, folder, case_axes, tree, missing_ok) for name, node in nodes.items()}
     suite = Suite(
@@ -166,10 +167,10 @@ def _read_variant(
     def function(node: Node) -> Function:
         return read_function(node, folder, tree, missing_ok=missing_ok)
 
-    if ("launch" in own) == ("call" in own):
-        raise node.error(f'variant "{node.name}" needs either a launch or a call, and not both.')
+    if len(own.keys() & {"launch", "host", "call"}) != 1:
+        raise node.error(f'variant "{node.name}" needs exactly one of launch, host and call.')
     required = {"reference": "reference.py:function"}
-    if "launch" in own:
+    if "call" not in own:
         required["source"] = "kernel.cu"
     for key, example in required.items():
         if key not in keys:
@@ -179,7 +180,7 @@ def _read_variant(
     configurations, swept, macros = _read_tuning(own, case_axes)
     for name in let.keys() & (case_axes | {axis for axes in configurations for axis in axes}):
         raise let[name].place.error(f'"{name}" is both an axis and a let. Rename one.')
-    source = read_file(keys["source"], folder, missing_ok=missing_ok) if "launch" in own else None
+    source = read_file(keys["source"], folder, missing_ok=missing_ok) if "call" not in own else None
     if source and source.exists() and "defines" in own:
         _refuse_switches(own["defines"], swept, macros, source)
     reference = function(keys["reference"])
@@ -203,7 +204,10 @@ def _read_variant(
         swept=swept,
         macros=macros,
         where=own["where"].expr() if "where" in own else None,
-        steps=tuple(read_step(step, args) for step in _items(own, "launch")),
+        steps=(
+            *(read_step(step, args) for step in _items(own, "launch")),
+            *(read_host_step(step, args) for step in _items(own, "host")),
+        ),
         call=function(own["call"]) if "call" in own else None,
         expect=tuple(Reason(item.choice(FAULTS)) for item in _items(own, "expect")),
         precision=precision,

@@ -1,5 +1,6 @@
 """A suite as typed records. Nothing here depends on a case or a GPU yet."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -96,6 +97,15 @@ class Arg:
 Members = tuple[tuple[str, tuple[Expr, ...]], ...]
 
 
+def spelt_out(arguments: Iterable[Expr | Members]) -> Iterator[Expr]:
+    """Each expression among them, and within their structs."""
+    for given in arguments:
+        if isinstance(given, Expr):
+            yield given
+        else:
+            yield from (expr for _, exprs in given for expr in exprs)
+
+
 @dataclass(frozen=True)
 class Launch:
     place: Place
@@ -107,6 +117,15 @@ class Launch:
     globals: tuple[tuple[str, Members], ...] = ()
     cooperative: bool = False
     cluster: tuple[Expr, ...] | None = None
+
+
+@dataclass(frozen=True)
+class HostCall:
+    """A call of a launcher: a C++ host function that launches kernels."""
+
+    place: Place
+    function: str
+    args: tuple[Expr | Members, ...]
 
 
 @dataclass(frozen=True)
@@ -133,7 +152,7 @@ class Variant:
     swept: tuple[Axes, ...]
     macros: frozenset[str]
     where: Expr | None
-    steps: tuple[Launch | Zero, ...]
+    steps: tuple[Launch | HostCall | Zero, ...]
     call: Function | None
     expect: tuple[Reason, ...]
     precision: DType | None
@@ -149,6 +168,16 @@ class Variant:
     @property
     def functions(self) -> list[Function]:
         return [function for function in (self.reference, self.inputs, self.call) if function]
+
+    @property
+    def host_calls(self) -> list[HostCall]:
+        return [step for step in self.steps if isinstance(step, HostCall)]
+
+    @property
+    def entry_points(self) -> list[str]:
+        """The kernels or the launchers of its steps, as they are written."""
+        launched = [step.kernel for step in self.steps if isinstance(step, Launch)]
+        return launched + [step.function for step in self.host_calls]
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from harness import dtypes
 from harness.errors import HarnessError, Place, suggest
 from harness.results import Cost
 from harness.suite.expr import Expr, LimitError
-from harness.suite.model import Function, Launch, Members, Zero
+from harness.suite.model import Function, HostCall, Launch, Members, Zero, spelt_out
 from harness.suite.scope import NeedsInputsError, Scope
-from harness.suite.values import MAX_BYTES, Array, Packed, Scalar, resolve
+from harness.suite.values import MAX_BYTES, Array, Packed, Scalar, Stream, resolve
 
 Triple = tuple[int, int, int]
 
@@ -35,9 +35,18 @@ class PlannedLaunch:
 
 
 @dataclass(frozen=True)
+class PlannedCall:
+    """Of a launcher."""
+
+    place: Place
+    function: str
+    values: tuple[Array | Scalar | Stream, ...]  # its arguments, with each struct or vector spelt out
+
+
+@dataclass(frozen=True)
 class Plan:
     arrays: dict[str, Array]  # those that the variant uses, with the buffers and views that go with them
-    steps: tuple[PlannedLaunch | Zero, ...]
+    steps: tuple[PlannedLaunch | PlannedCall | Zero, ...]
 
     @property
     def uses_float64(self) -> bool:
@@ -46,6 +55,10 @@ class Plan:
     @property
     def launches(self) -> list[PlannedLaunch]:
         return [step for step in self.steps if isinstance(step, PlannedLaunch)]
+
+    @property
+    def calls(self) -> list[PlannedCall]:
+        return [step for step in self.steps if isinstance(step, PlannedCall)]
 
     @property
     def buffers(self) -> list[Array]:
@@ -93,8 +106,13 @@ def _cxx(value: object) -> str:
 
 
 def _kernel_name(launch: Launch, scope: Scope) -> str:
+    return cxx_name(launch.kernel, launch.place, scope)
+
+
+def cxx_name(written: str, place: Place, scope: Scope) -> str:
+    """Of a kernel or a launcher."""
     try:
-        return scope.filled(launch.kernel, launch.place, _cxx)
+        return scope.filled(written, place, _cxx)
     except NeedsInputsError as error:
         raise HarnessError(f"{error} Kernels are compiled before inputs runs, so its scalars cannot be used.") from None
 
@@ -102,8 +120,8 @@ def _kernel_name(launch: Launch, scope: Scope) -> str:
 def make_plan(scope: Scope, extra: Iterable[str] = ()) -> Plan:
     """`extra` names further arguments that the variant turns out to use: the outputs that a `call` returns."""
     variant = scope.cell.variant
-    steps = tuple(step if isinstance(step, Zero) else _launch(step, scope) for step in variant.steps)
-    used = [arg.name for step in steps if isinstance(step, PlannedLaunch) for arg in step.values]
+    steps = tuple(_step(step, scope) for step in variant.steps)
+    used = [arg.name for step in steps if not isinstance(step, Zero) for arg in step.values]
     used += [step.name for step in steps if isinstance(step, Zero)]
     used += [*(variant.call.required + variant.call.optional if variant.call else ()), *extra]
     arrays = _arrays(used, scope)
@@ -153,6 +171,17 @@ def _arrays(used: list[str], scope: Scope) -> dict[str, Array]:
     buffers = {view.of if (view := args[name].view) else name for name in used if name in args}
     resolved = (resolve(arg, scope) for name, arg in args.items() if (arg.view.of if arg.view else name) in buffers)
     return {array.name: array for array in resolved if isinstance(array, Array)}
+
+
+def _step(step: Launch | HostCall | Zero, scope: Scope) -> PlannedLaunch | PlannedCall | Zero:
+    if isinstance(step, HostCall):
+        values = (Stream() if is_stream(expr, scope) else _argument(expr, scope) for expr in spelt_out(step.args))
+        return PlannedCall(step.place, cxx_name(step.function, step.place, scope), tuple(values))
+    return step if isinstance(step, Zero) else _launch(step, scope)
+
+
+def is_stream(expr: Expr, scope: Scope) -> bool:
+    return expr.text == Stream.name and expr.text not in scope.cell.variant.args
 
 
 def _launch(launch: Launch, scope: Scope) -> PlannedLaunch:

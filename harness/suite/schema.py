@@ -7,7 +7,7 @@ from harness import dtypes
 from harness.suite.args import ARG_KEYS, VIEW_KEYS
 from harness.suite.load import COMPILERS, FAULTS, SUITE_KEYS, VARIANT_KEYS
 from harness.suite.model import Role
-from harness.suite.steps import LAUNCH_KEYS
+from harness.suite.steps import HOST_KEYS, LAUNCH_KEYS
 
 Schema = dict[str, Any]
 
@@ -74,6 +74,11 @@ _KEYS: dict[str, tuple[str, Schema]] = {
     "sweep": ("More values for the tuning axes, used under --sweep.", _named(_VALUES)),
     "where": ("Cells for which this is false do not exist.", _VALUE),
     "launch": ("One step, or a list of them.", _several({"anyOf": [_part("launch"), _part("zero")]})),
+    "host": (
+        "A C++ function of source that launches kernels, in place of launch.",
+        _several({"anyOf": [_part("host"), _part("zero")]}),
+    ),
+    "function": ("Its C++ name. Braces hold expressions: launch_reduce<{dtype}>.", _VALUE),
     "call": ("file.py:function in torch, Triton or CuPy, in place of launch.", _VALUE),
     "expect": ("Marks a planted fault with the reasons that it must fail for.", _several(_one_of(FAULTS))),
     "precision": ("It is meant to be this precise inside.", _suggesting(dtypes.PRECISIONS)),
@@ -121,13 +126,16 @@ def suite_schema() -> Schema:
     launch["properties"]["args"] = {
         "description": "The kernel's arguments: names or expressions, a mapping for a struct, a list for a vector."
     }
+    host = _mapping(HOST_KEYS, HOST_KEYS)
+    host["properties"]["args"] = {"description": "Its arguments, as in a launch. stream is the stream to launch on."}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "harness suite",
         **_mapping(SUITE_KEYS, ("cases", "variants")),
         "definitions": {
-            "variant": _mapping(VARIANT_KEYS) | {"oneOf": [{"required": ["launch"]}, {"required": ["call"]}]},
+            "variant": _mapping(VARIANT_KEYS) | {"oneOf": [{"required": [key]} for key in ("launch", "host", "call")]},
             "launch": launch,
+            "host": host,
             "zero": _mapping(["zero"], ["zero"]),
             "arg": _mapping(ARG_KEYS),
             "view": _mapping(VIEW_KEYS),

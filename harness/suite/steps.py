@@ -1,4 +1,4 @@
-"""Reading the steps of a `launch`."""
+"""Reading the steps of a `launch` or a `host`."""
 
 import re
 from collections.abc import Iterator
@@ -6,19 +6,16 @@ from collections.abc import Iterator
 from harness.errors import suggest
 from harness.suite.document import Node
 from harness.suite.expr import Expr
-from harness.suite.model import Arg, Launch, Members, Zero
+from harness.suite.model import Arg, HostCall, Launch, Members, Zero
 
 LAUNCH_KEYS = ("kernel", "grid", "block", "shared", "args", "globals", "cooperative", "cluster")
+HOST_KEYS = ("function", "args")
 _CXX_NAME = re.compile(r"(?:::)?[A-Za-z_]\w*(?:::[A-Za-z_]\w*)*", re.A)
 
 
 def read_step(node: Node, args: dict[str, Arg]) -> Launch | Zero:
     if "zero" in node.mapping():
-        name = node.mapping(["zero"])["zero"].text()
-        writable = [arg.name for arg in args.values() if arg.role != "in"]
-        if name not in writable:
-            raise node.error(f'zero: "{name}" is not an array that may be written. {suggest(name, writable)}')
-        return Zero(node.place, name)
+        return _zero(node, args)
     keys = node.mapping((*LAUNCH_KEYS, "zero"), ("kernel", "grid", "block", "args"))
     variables = keys["globals"].mapping().values() if "globals" in keys else ()
     return Launch(
@@ -27,11 +24,32 @@ def read_step(node: Node, args: dict[str, Arg]) -> Launch | Zero:
         grid=tuple(item.expr() for item in keys["grid"].items()),
         block=tuple(item.expr() for item in keys["block"].items()),
         shared=keys["shared"].expr() if "shared" in keys else None,
-        args=tuple(item.expr() if isinstance(item.value, str) else _members(item) for item in keys["args"].items()),
+        args=_arguments(keys["args"]),
         globals=tuple((_cxx_name(item), _members(item)) for item in variables),
         cooperative="cooperative" in keys and keys["cooperative"].truth(),
         cluster=tuple(item.expr() for item in keys["cluster"].items()) if "cluster" in keys else None,
     )
+
+
+def read_host_step(node: Node, args: dict[str, Arg]) -> HostCall | Zero:
+    if isinstance(node.value, str):
+        raise node.error(f"host needs the arguments too. Write {{function: {node.text()}, args: [n, x, y]}}.")
+    if "zero" in node.mapping():
+        return _zero(node, args)
+    keys = node.mapping((*HOST_KEYS, "zero"), HOST_KEYS)
+    return HostCall(keys["function"].place, keys["function"].text(), _arguments(keys["args"]))
+
+
+def _zero(node: Node, args: dict[str, Arg]) -> Zero:
+    name = node.mapping(["zero"])["zero"].text()
+    writable = [arg.name for arg in args.values() if arg.role != "in"]
+    if name not in writable:
+        raise node.error(f'zero: "{name}" is not an array that may be written. {suggest(name, writable)}')
+    return Zero(node.place, name)
+
+
+def _arguments(node: Node) -> tuple[Expr | Members, ...]:
+    return tuple(item.expr() if isinstance(item.value, str) else _members(item) for item in node.items())
 
 
 def _cxx_name(node: Node) -> str:

@@ -86,6 +86,13 @@ class Packed:
     members: tuple[tuple[str, tuple[Array | Scalar, ...]], ...]
 
 
+@dataclass(frozen=True)
+class Stream:
+    """Among a launcher's arguments, the stream that it is to launch on."""
+
+    name: str = "stream"
+
+
 def same_layout(shape: Sequence[int], declared: Sequence[int]) -> bool:
     """Whether two shapes agree. Axes of length 1 do not matter, and a flat array fits any shape of its size."""
     ours, theirs = ([length for length in lengths if length != 1] for lengths in (shape, declared))

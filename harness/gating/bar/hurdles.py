@@ -250,7 +250,7 @@ def _by_base_case(cells: Sequence[Cell], base: Side) -> dict[object, list[Cell]]
 
 def _is_tuning(ours: Variant, theirs: Variant) -> bool:
     """Whether a variant that launches the same kernels differs in no more than how it launches them."""
-    names = [[getattr(step, "kernel", "") for step in each.steps] for each in (ours, theirs)]
+    names = [(each.entry_points, len(each.steps)) for each in (ours, theirs)]
     return not ours.expect and ours.group == theirs.group and names[0] == names[1]
 
 

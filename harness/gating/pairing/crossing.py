@@ -19,7 +19,7 @@ from harness.project.written import JUDGING, plain
 from harness.results import Axes, CellError, Reason
 from harness.suite.cells import Cell
 from harness.suite.expr import Expr
-from harness.suite.model import Arg, Function, Launch, Members, Role, Variant, Zero
+from harness.suite.model import Arg, Function, HostCall, Launch, Members, Role, Variant, Zero, spelt_out
 from harness.suite.scope import Scope
 from harness.suite.values import Array, resolve
 
@@ -152,12 +152,9 @@ def _resolved(arg: Arg, cell: Cell, gpu: Gpu) -> Array | None:
     return array
 
 
-def _passed(step: Launch) -> Iterator[Expr]:
-    for given in (*step.args, *(members for _, members in step.globals)):
-        if isinstance(given, Expr):
-            yield given
-        else:
-            yield from (expr for _, exprs in given for expr in exprs)
+def _passed(step: Launch | HostCall) -> Iterator[Expr]:
+    variables = step.globals if isinstance(step, Launch) else ()
+    return spelt_out((*step.args, *(members for _, members in variables)))
 
 
 def _returns_outputs(variant: Variant) -> bool:
@@ -169,7 +166,7 @@ def _returns_outputs(variant: Variant) -> bool:
 
 def _used(variant: Variant) -> list[str]:
     """The arguments that the code is given, in the order in which it takes them."""
-    names = [expr.text for step in variant.steps if isinstance(step, Launch) for expr in _passed(step)]
+    names = [expr.text for step in variant.steps if not isinstance(step, Zero) for expr in _passed(step)]
     names += [step.name for step in variant.steps if isinstance(step, Zero)]
     if variant.call:
         names += variant.call.required + variant.call.optional
@@ -247,10 +244,12 @@ def _with_names(variant: Variant, names: Mapping[str, str]) -> Variant:
     def members(given: Members) -> Members:
         return tuple((path, tuple(map(expression, exprs))) for path, exprs in given)
 
-    def step(each: Launch | Zero) -> Launch | Zero:
+    def step(each: Launch | HostCall | Zero) -> Launch | HostCall | Zero:
         if isinstance(each, Zero):
             return replace(each, name=names.get(each.name, each.name))
         args = tuple(expression(arg) if isinstance(arg, Expr) else members(arg) for arg in each.args)
+        if isinstance(each, HostCall):
+            return replace(each, args=args)
         return replace(each, args=args, globals=tuple((name, members(given)) for name, given in each.globals))
 
     if call := variant.call:

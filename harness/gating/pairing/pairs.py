@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from harness.gating.changes.fingerprint import Equivalence
 from harness.project.checkout import Checkout
 from harness.suite.cells import Cell
-from harness.suite.model import Launch, Suite, Variant
+from harness.suite.model import Suite, Variant
 
 SHIPPED = "what is shipped"
 
@@ -179,7 +179,7 @@ def _located(checkout: Checkout, suites: Sequence[Suite], *, was_asked_for: bool
 def kernels(variant: Variant) -> tuple[str, ...]:
     if variant.call:
         return (variant.call.name,)
-    return tuple(step.kernel.partition("<")[0] for step in variant.steps if isinstance(step, Launch))
+    return tuple(name.partition("<")[0] for name in variant.entry_points)
 
 
 def _take_alike(
