@@ -100,10 +100,10 @@ class Launches:
     def _bytes(self, slot: Slot, staged: Staged) -> bytes:
         if isinstance(slot.value, Array):
             return self.address(staged, slot.value).to_bytes(8, sys.byteorder)
-        return _packed(slot.value)
+        return packed_scalar(slot.value)
 
 
-def _packed(scalar: Scalar) -> bytes:
+def packed_scalar(scalar: Scalar) -> bytes:
     assert scalar.dtype is not None
     if scalar.dtype.is_float:
         return narrowed(np.array(float(scalar.value)), scalar.dtype).tobytes()

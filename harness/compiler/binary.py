@@ -17,7 +17,8 @@ class Unit:
     source: Path
     options: tuple[str, ...]
     include: tuple[Path, ...]
-    kernels: tuple[str, ...]
+    kernels: tuple[str, ...]  # or the launchers
+    entries: tuple[str, ...] = ()  # the C++ that calls each launcher
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,25 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class Launcher:
+    """What the binary of a `host` variant has besides its library for a GPU."""
+
+    parameters: tuple[Parameter, ...]  # for each value of its calls
+    stand_in: bytes  # the library that needs no GPU
+    libraries: tuple[str, ...]  # of NVIDIA's, that the one for a GPU needs
+    cuda: int  # their major version
+    ptx: str
+    files: dict[str, str]  # the user's sources, by the names that they have in the PTX
+
+
+@dataclass(frozen=True)
 class Binary:
     image: bytes = field(repr=False)
     kernels: dict[str, Kernel]
     code: str = ""  # of a cubin: a digest of its PTX, which is the same for two architectures that get the same code
     layout: Layout | None = field(default=None, repr=False)  # of a library for the CPU device
     texts: dict[str, str] = field(default_factory=dict, repr=False)  # and the source files that have its barriers
+    launcher: Launcher | None = field(default=None, repr=False)
 
     @cached_property
     def digest(self) -> str:
@@ -48,4 +62,10 @@ class Binary:
 
 
 def code_digest(ptx: str) -> str:
-    return hashlib.sha256(re.sub(r"^(?://|\.target|\.version).*", "", ptx, flags=re.M).encode()).hexdigest()
+    code = re.sub(r"^(?://|\.target|\.version).*", "", ptx, flags=re.M)
+    return hashlib.sha256(without_path_hash(code).encode()).hexdigest()
+
+
+def without_path_hash(text: str) -> str:
+    """nvcc puts a hash of its working folder in the symbols of what is private to a file."""
+    return re.sub(r"_[0-9a-f]{8}_7_unit_cu_", "_", text)

@@ -18,7 +18,7 @@ from harness.compiler.nvrtc import MissingCompilerError, Nvrtc
 from harness.compiler.pool import Pool
 from harness.compiler.processes import CompilerCrashError, Processes
 from harness.compiler.sources import Sources
-from harness.files import read_text, write_atomically
+from harness.files import write_atomically
 from harness.ptx.symbols import FileNames
 from harness.ptx.syntax import PtxError, UnsupportedError
 from harness.results import CellError, Reason
@@ -80,6 +80,19 @@ class HostCompiler:
         described = {symbol: Kernel(symbol, ()) for symbol in translation.layout.entries}
         return Binary(self._build(translation.code, self._kernel_flags), described, layout=translation.layout)
 
+    def translate_source(self, code: str, kernels: Collection[str], files: dict[str, str]) -> Binary:
+        """As `translate`, for PTX that was compiled from these files of the user's."""
+
+        def users_name(path: str) -> str | None:
+            """A compiler takes the name in a #line directive from its own working directory."""
+            return max((name for name in files if f"/{path}".endswith(f"/{name}")), key=len, default=None)
+
+        binary = self.translate(code, kernels, users_name)
+        assert binary.layout is not None
+        barriers = (site for site in binary.layout.sites if site.instruction.startswith("bar"))
+        texts = {frame.file: files[frame.file] for site in barriers for frame in site.frames}
+        return replace(binary, texts=with_returns_spelt_out(texts, files.values()))
+
     def _build(self, code: str, flags: tuple[str, ...]) -> bytes:
         with tempfile.TemporaryDirectory(dir=self._scratch) as name:
             (Path(name) / "unit.cpp").write_text(code, encoding="utf-8")
@@ -103,22 +116,9 @@ class CpuCompiler:
 
     def compile(self, unit: Unit, sources: Sources, cc: int) -> Binary:
         compiled = self._nvrtc.compile(unit, sources, cc, as_ptx=True)
-        # A compiler takes the name in a #line directive from its own working directory.
-        files = {
-            re.sub(r"^(?:\.\./)+", "", os.path.relpath(file, sources.source.parent)): file for file in sources.files
-        }
-
-        def users_name(path: str) -> str | None:
-            return max((name for name in files if f"/{path}".endswith(f"/{name}")), key=len, default=None)
-
         symbols = [kernel.symbol for kernel in compiled.kernels.values()]
-        binary = self._host.translate(compiled.image.decode(), symbols, users_name)
-        assert binary.layout is not None
-        barriers = (site for site in binary.layout.sites if site.instruction.startswith("bar"))
-        with_barriers = {frame.file for site in barriers for frame in site.frames}
-        texts = {name: read_text(files[name]) for name in with_barriers}
-        texts = with_returns_spelt_out(texts, (sources.text, *sources.headers.values()))
-        return replace(binary, kernels=compiled.kernels, texts=texts)
+        binary = self._host.translate_source(compiled.image.decode(), symbols, sources.by_name)
+        return replace(binary, kernels=compiled.kernels)
 
 
 def with_returns_spelt_out(texts: dict[str, str], everything: Collection[str]) -> dict[str, str]:

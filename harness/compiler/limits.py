@@ -15,8 +15,10 @@ _REGISTERS_PER_BLOCK = 65536
 _MAX_CLUSTER = 16
 
 
-def resources(plan: Plan | None, kernels: dict[str, Kernel]) -> Resources:
+def resources(plan: Plan | None, kernels: dict[str, Kernel]) -> Resources | None:
     """The most that any launch takes. Without a plan, dynamic shared memory is not known and not counted."""
+    if not kernels:
+        return None
     dynamic = [kernels[launch.kernel].shared + launch.shared for launch in plan.launches] if plan else []
     return Resources(
         registers=max((kernel.registers for kernel in kernels.values()), default=0),

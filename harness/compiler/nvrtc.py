@@ -15,6 +15,7 @@ from harness.compiler import cache, nvcc, signature, toolkit
 from harness.compiler.binary import Binary, Unit, code_digest
 from harness.compiler.failure import failure
 from harness.compiler.hostcode import DeviceCode, device_code
+from harness.compiler.launcher.build import compile_launcher
 from harness.compiler.nvrtc_server import Request, call
 from harness.compiler.probes import Probes, is_request
 from harness.compiler.processes import CompilerCrashError, Processes
@@ -84,6 +85,8 @@ class Nvrtc:
 
     def compile(self, unit: Unit, sources: Sources, cc: int, *, as_ptx: bool = False) -> Binary:
         """With `as_ptx`, the image is PTX that names its source lines, and the kernels' resources are not known."""
+        if unit.entries:
+            return compile_launcher(unit, sources, cc, _flags(unit, cc), self._processes)
         if as_ptx:  # in a debug build every atomic is a call, which hides its idioms and its line from the race checks
             options = ("-D__CUDACC_DEBUG__" if each in ("-G", "--device-debug") else each for each in unit.options)
             unit = replace(unit, options=tuple(options))

@@ -1,6 +1,7 @@
 """The share of an SM's warps that a launch can keep resident, by the arithmetic of CUDA's occupancy calculator."""
 
 import math
+from typing import NamedTuple
 
 from harness.compiler.binary import Kernel
 from harness.gpus import Gpu
@@ -10,15 +11,35 @@ from harness.suite.plan import Plan, PlannedLaunch
 _RESIDENT = {75: (32, 16), 86: (48, 16), 87: (48, 16), 88: (48, 16)} | dict.fromkeys((89, 110, 120, 121), (48, 24))
 
 
+class SmLimits(NamedTuple):
+    warps: int
+    blocks: int
+    shared: int
+    reserved: int  # of the shared memory, for each block
+
+
+def sm_limits(gpu: Gpu) -> SmLimits:
+    reserved = 1024 if gpu.cc >= 80 else 0
+    shared = {60: 65536, 61: 98304}.get(gpu.cc, gpu.shared_per_block + reserved)
+    return SmLimits(*_RESIDENT.get(gpu.cc, (64, 32)), shared, reserved)
+
+
+def _warps_by_registers(kernel: Kernel, files: int) -> int:
+    """A warp's registers come from one of the SM's register files, in units of 256."""
+    return 65536 // files // (256 * -(-max(kernel.registers, 1) // 8)) * files
+
+
+def most_threads(kernel: Kernel) -> int:
+    """In a block."""
+    return min(kernel.max_threads, 32 * _warps_by_registers(kernel, 4))
+
+
 def resident_blocks(launch: PlannedLaunch, kernel: Kernel, gpu: Gpu) -> int:
-    most_warps, most_blocks = _RESIDENT.get(gpu.cc, (64, 32))
-    warps = -(-math.prod(launch.block) // 32)
-    files = 2 if gpu.cc == 60 else 4  # a warp's registers come from one of them, in units of 256
-    by_registers = 65536 // files // (256 * -(-max(kernel.registers, 1) // 8)) * files // warps
-    reserved, unit = (1024, 128) if gpu.cc >= 80 else (0, 256)
-    capacity = {60: 65536, 61: 98304}.get(gpu.cc, gpu.shared_per_block + reserved)
-    shared = -(-(kernel.shared + launch.shared + reserved) // unit) * unit
-    return min(most_blocks, most_warps // warps, by_registers, capacity // max(shared, 1))
+    most, warps = sm_limits(gpu), -(-math.prod(launch.block) // 32)
+    by_registers = _warps_by_registers(kernel, 2 if gpu.cc == 60 else 4) // warps
+    unit = 128 if gpu.cc >= 80 else 256
+    shared = -(-(kernel.shared + launch.shared + most.reserved) // unit) * unit
+    return min(most.blocks, most.warps // warps, by_registers, most.shared // max(shared, 1))
 
 
 def occupancy(plan: Plan, kernels: dict[str, Kernel], gpu: Gpu) -> float | None:
@@ -27,4 +48,4 @@ def occupancy(plan: Plan, kernels: dict[str, Kernel], gpu: Gpu) -> float | None:
         resident_blocks(launch, kernels[launch.kernel], gpu) * -(-math.prod(launch.block) // 32)
         for launch in plan.launches
     )
-    return min((warps / _RESIDENT.get(gpu.cc, (64, 32))[0] for warps in resident), default=None)
+    return min((warps / sm_limits(gpu).warps for warps in resident), default=None)

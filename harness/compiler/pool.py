@@ -130,7 +130,7 @@ class Pool:
     def _attempt(self, compiler: Compiler, identity: object, unit: Unit, cc: int, sources: Sources) -> Binary:
         """The cache also knows which header a snapshot lacks, so that no compiler has to find that out again."""
         self._read[compiler, unit, cc] = frozenset(sources.files)
-        request = identity, sources.content, unit.options, unit.kernels, cc
+        request = identity, sources.content, unit.options, unit.kernels, unit.entries, cc
         others = self._other_files(compiler, unit, sources, cc)
 
         def key(kind: str) -> object:

@@ -66,6 +66,15 @@ class Sources:
     def search_options(self) -> list[str]:
         return [f"-I{folder}" for folder in self.search] if self.tests_macro else []
 
+    @property
+    def by_name(self) -> dict[str, str]:
+        """The text of each file, by the name that a compiler's line information ends in."""
+        found = (
+            re.search(r'^#line 1 "(?:\.\./)*(.*)"\n((?s:.*))', text, re.M)
+            for text in (self.text, *self.headers.values())
+        )
+        return {re.sub(r"\\(.)", r"\1", match[1]): match[2] for match in found if match}
+
     def located(self, log: str) -> str:
         """A compiler's messages, with the snapshot's file names turned back into the user's paths."""
         paths = {os.path.relpath(file, self.source.parent): shown(file) for file in self.files}

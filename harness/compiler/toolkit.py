@@ -32,6 +32,16 @@ def load_cupti(release: Release) -> ctypes.CDLL:
     return ctypes.CDLL(f"libcupti.so.{release[0]}")  # the one just loaded, unless that is of another version
 
 
+def library_file(name: str, major: int) -> str:
+    """How to open one of NVIDIA's libraries, such as cublas. Raises RuntimeError if there is none."""
+    from cuda import pathfinder
+
+    if name == "cuda":
+        return "libcuda.so.1"
+    found = pathfinder.load_nvidia_dynamic_lib(name).abs_path
+    return f"libcudart.so.{major}" if name == "cudart" else str(found)  # the runtime must be that of the compiler
+
+
 def find_nvcc() -> Path | None:
     """The user's own choice comes before an nvcc from a wheel or from conda."""
     candidates = [os.environ.get("NVCC"), "nvcc", *(root / "bin" / "nvcc" for root in system_toolkits())]

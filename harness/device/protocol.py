@@ -1,6 +1,7 @@
 """What the checks need of a device. Memory is named by plain addresses, and work is ordered as it is asked for."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from harness.compiler.binary import Binary
 from harness.dtypes import DType
+from harness.errors import Place
 from harness.gpus import Gpu
 from harness.measure.timer import Timer, TimerOptions
 from harness.results import CellError, DeviceInfo
@@ -95,6 +97,30 @@ class Order(IntEnum):
     SHUFFLED = 2
 
 
+# The byte that new memory is full of, in the trial of each order.
+# It is NaN for every float; then huge values of either sign, which a maximum or a minimum does not pass over.
+POISON = {Order.FORWARD: 0xFF, Order.BACKWARD: 0x7B, Order.SHUFFLED: 0xFB}
+Pause = Callable[[], AbstractContextManager[None]]  # it stops the clock of the suite's timeout
+
+
+@dataclass(frozen=True)
+class HostCode:
+    """One call of a launcher."""
+
+    place: Place
+    function: str
+    number: int  # among the variant's calls
+    values: tuple[bytes, ...]  # of them all
+
+    @property
+    def entry(self) -> str:
+        return f"harness_entry_{self.number}"
+
+    @property
+    def who(self) -> str:
+        return f"{self.place}: {self.function}"
+
+
 @dataclass(frozen=True)
 class Observations:
     """What the CPU device saw that did not end a launch."""
@@ -118,6 +144,12 @@ class Program(Protocol):
     def prepare(
         self, launch: PlannedLaunch, arguments: Sequence[bytes], spans: Sequence[Span], order: Order
     ) -> Callable[[], None]: ...
+
+
+class LoadedLauncher(Protocol):
+    """The binary of a `host` variant, with variables of its own."""
+
+    def prepare(self, code: HostCode, spans: Sequence[Span], order: Order, *, timed: bool) -> Callable[[], None]: ...
 
 
 class Device(Protocol):
@@ -167,6 +199,8 @@ class Device(Protocol):
         """The bytes as a torch tensor, without a copy. None if this build of torch cannot reach the device."""
 
     def load(self, binary: Binary) -> Program: ...
+
+    def load_launcher(self, binary: Binary, own_work: Pause) -> LoadedLauncher: ...
 
     def join_streams(self) -> None:
         """Later work, on whatever stream, waits for all earlier work. The host does not wait."""

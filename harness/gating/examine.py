@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from harness.compiler.limits import require_fit, resources
+from harness.compiler.limits import resources
 from harness.compiler.occupancy import occupancy
 from harness.gating.accepting import accepted_changes
 from harness.gating.bar.holding import hold
@@ -23,6 +23,7 @@ from harness.pipeline.findings import CellFindings, Findings
 from harness.pipeline.finish import cell_result
 from harness.pipeline.prepare import prepare_cell, prepare_targets
 from harness.pipeline.select import Selection
+from harness.pipeline.traces import launched, require_fit_of
 from harness.project.checkout import Checkout
 from harness.results import CellError, CellKey, CellResult, Reason, Verdict
 from harness.suite.cells import Cell
@@ -186,12 +187,14 @@ def _usage(cell: Cell, key: CellKey, fingerprints: Fingerprints, findings: Findi
     if not (prepared.unit and prepared.plan):
         return Usage()
     try:
-        kernels = context.pool.compile(machine.nvrtc, prepared.unit, machine.gpu.cc).result().kernels
+        binary = context.pool.compile(machine.nvrtc, prepared.unit, machine.gpu.cc).result()
     except CellError as error:
         return Usage(fits=False if error.reason is Reason.UNSUPPORTED else None)
-    used = Usage(resources(prepared.plan, kernels), occupancy(prepared.plan, kernels, machine.gpu), fits=True)
+    plan, kernels = launched(prepared, binary, context)
+    assert plan is not None
+    used = Usage(resources(plan, kernels), occupancy(plan, kernels, machine.gpu), fits=True)
     try:
-        require_fit(prepared.plan, kernels, machine.gpu)
+        require_fit_of(prepared, binary, context)
     except CellError:
         return replace(used, fits=False)
     return used

@@ -9,10 +9,12 @@ from functools import partial
 
 from harness.check.findings import Checked
 from harness.compiler.binary import Binary, Kernel
+from harness.compiler.launcher.entry import fitted_values
 from harness.compiler.limits import require_fit, require_signatures, resources
 from harness.pipeline.context import RunContext, for_worker
 from harness.pipeline.findings import CellFindings
 from harness.pipeline.prepare import PreparedCell, prepare_cell
+from harness.pipeline.traces import launched
 from harness.results import CellError, Reason, Timing, grouped
 from harness.suite.cells import Cell
 from harness.suite.model import Function
@@ -69,16 +71,18 @@ class CellRunner:
                 found = replace(found, source=pool.sources(prepared.unit).digest)
             if prepared.unit and machine.nvrtc:
                 binary = pool.compile(machine.nvrtc, prepared.unit, gpu.cc).result()
-                kernels = binary.kernels
+                kernels = {} if binary.launcher else binary.kernels
                 found = replace(found, binary=binary.digest, resources=resources(prepared.plan, kernels))
-                if prepared.plan:
+                if prepared.plan and binary.launcher:
+                    fitted_values(prepared.plan, binary.launcher.parameters)
+                elif prepared.plan:
                     require_signatures(prepared.plan, kernels)
                     require_fit(prepared.plan, kernels, gpu)
             if not machine.can_execute:
                 raise CellError(Reason.UNSUPPORTED, "There is no GPU and no C++ compiler, so it was not executed.")
             if prepared.unit and not machine.nvrtc:
                 raise CellError(Reason.UNSUPPORTED, "There is no NVRTC, so it was neither compiled nor executed.")
-            if prepared.unit and machine.host:
+            if prepared.unit and machine.host and not prepared.unit.entries:
                 binary = pool.compile(machine.host, prepared.unit, gpu.cc).result()
             task = Task(next(_task_numbers), for_worker(cell), binary, kernels, None if gpu == machine.gpu else gpu)
             checked: Checked = self.context.ask(cell, messages.Check(task))
@@ -88,12 +92,15 @@ class CellRunner:
             if task and has_faulted and not cell.variant.expect:
                 self.fail(cell, self._located(task, error))
             return
-        plan = prepared.plan or prepare_cell(cell, gpu, checked.supplied).plan
+        prepared = prepared if prepared.plan else prepare_cell(cell, gpu, checked.supplied)
+        plan = prepared.plan
+        if binary and binary.launcher:
+            plan, kernels = launched(prepared, binary, self.context)
         self.found[cell] = replace(
             found,
             checked=checked,
             uses_float64=plan is not None and plan.uses_float64,
-            resources=resources(plan, kernels) if kernels else None,
+            resources=resources(plan, kernels),
         )
         if cell.bench and machine.can_time and not cell.variant.expect:
             self.tasks[cell] = task

@@ -7,9 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from harness.compiler.pool import Pool
+from harness.gpus import Gpu
 from harness.options import Listener, Options
 from harness.pipeline.machine import Machine, gpu_request, open_cpu, open_machine
 from harness.results import CellError, Value
@@ -21,6 +22,9 @@ from harness.worker import messages
 from harness.worker.messages import Home
 from harness.worker.supervisor import Supervisor
 from harness.worker.worker import UserCodeError
+
+if TYPE_CHECKING:
+    from harness.device.cpu.cudart.tracing import Trace
 
 Supplied = Mapping[str, Value]  # the scalars that a cell's inputs function returned
 _Result = TypeVar("_Result")
@@ -37,6 +41,7 @@ class RunContext:
     started: datetime
     slot: str | None  # in a fleet, the name of this GPU
     cpu: "CpuBeside | None" = None  # beside a GPU
+    traces: "dict[tuple[Cell, Gpu], Trace]" = field(default_factory=dict)
     _hung: dict[object, CellError] = field(default_factory=dict)
     _suite: Path | None = None  # that was last asked about
     _counted: tuple[int, int] = (0, 0)

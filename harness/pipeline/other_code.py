@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from harness.compiler.binary import Unit
+from harness.compiler.binary import Binary, Unit
 from harness.compiler.declarations import without_comments
 from harness.gpus import Gpu
 from harness.pipeline.cell_runner import CellRunner
@@ -13,6 +13,7 @@ from harness.pipeline.context import RunContext, Supplied
 from harness.pipeline.findings import CellFindings, Fit
 from harness.pipeline.prepare import PreparedCell, prepare_cell, unit_on
 from harness.pipeline.targets import fit_of
+from harness.pipeline.traces import trace_of
 from harness.results import CellError, Outcome, Reason, grouped
 from harness.suite.cells import Cell
 from harness.text import listed
@@ -38,7 +39,9 @@ class OtherCode:
             return []
         own, candidates = unit_on(cell, replace(machine.gpu, real=False)), []
         for gpu in (replace(each, real=False) for each in machine.executed_targets):
-            if (unit := unit_on(cell, gpu)) and (unit != own or (gpu.cc != machine.gpu.cc and self._asks(unit))):
+            if (unit := unit_on(cell, gpu)) and (
+                unit != own or unit.entries or (gpu.cc != machine.gpu.cc and self._asks(unit))
+            ):
                 self._context.pool.compile(machine.nvrtc, unit, gpu.cc)
                 candidates.append(gpu)
         return candidates
@@ -60,7 +63,8 @@ class OtherCode:
         groups = [group for cell in wanted for group in self._distinct(cell, cpu, found.get(cell))]
         for first, *_ in groups:
             assert first.unit and cpu.machine.host
-            cpu.pool.compile(cpu.machine.host, first.unit, first.gpu.cc)
+            if not first.unit.entries:
+                cpu.pool.compile(cpu.machine.host, first.unit, first.gpu.cc)
         runner = CellRunner(cpu)
         for together in grouped(groups, lambda group: (group[0].cell.case_key, group[0].gpu)):
             for group in together:
@@ -78,9 +82,8 @@ class OtherCode:
 
         def code(each: PreparedCell) -> object:
             assert each.unit and cpu.machine.nvrtc
-            return each.unit, self._asks(each.unit) and cpu.pool.compile(
-                cpu.machine.nvrtc, each.unit, each.gpu.cc
-            ).result().code
+            binary = cpu.pool.compile(cpu.machine.nvrtc, each.unit, each.gpu.cc).result()
+            return each.unit, self._asks(each.unit) and binary.code, binary.launcher and _choices(each, binary, cpu)
 
         return [group for group in grouped(fitting, code) if group[0] is not prepared[0]]
 
@@ -98,3 +101,10 @@ class OtherCode:
     def added_to(self, fits: Sequence[Fit], cell: Cell) -> tuple[Fit, ...]:
         """A cell's fits, with the faults that executing it has shown."""
         return tuple({fit.target: fit for fit in (*fits, *self.faults.get(cell, ()))}.values())
+
+
+def _choices(prepared: PreparedCell, binary: Binary, cpu: RunContext) -> object:
+    """What a launcher chooses for a GPU. Past the end of its trace, it may choose anything once it has asked."""
+    trace = trace_of(prepared, binary, cpu)
+    launches = {(launch.kernel, launch.grid, launch.block, launch.shared) for launch in trace.launches}
+    return frozenset(launches), trace.has_failed, not trace.is_complete and trace.asks_about_gpu and prepared.gpu.cc

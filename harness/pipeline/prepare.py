@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from harness.compiler import nvcc
 from harness.compiler.binary import Unit
+from harness.compiler.launcher.entry import entries
 from harness.compiler.probes import member_option
 from harness.errors import HarnessError
 from harness.gpus import Gpu
 from harness.pipeline.context import RunContext, Supplied
 from harness.suite.cells import Cell
-from harness.suite.plan import Plan, kernel_names, macros, make_plan, members
+from harness.suite.plan import Plan, cxx_name, kernel_names, macros, make_plan, members
 from harness.suite.scope import NeedsInputsError, Scope
 
 
@@ -57,7 +58,7 @@ def prepare(cells: Sequence[Cell], context: RunContext, *, only_here: bool = Fal
         not_run += [cell for cell in cells if cell not in here and not prepare_cell(cell, real).is_excluded]
     for each in runnable:
         for compiler in (machine.host, machine.nvrtc):
-            if compiler and each.unit:
+            if compiler and each.unit and (compiler is machine.nvrtc or not each.unit.entries):
                 context.pool.compile(compiler, each.unit, machine.gpu.cc)
     for_targets = [] if only_here else prepare_targets(cells, machine.targets, context)
     runnable = _resolve_inputs(runnable, context, strict)
@@ -99,6 +100,9 @@ def _unit(cell: Cell, gpu: Gpu) -> Unit | None:
     options = [*variant.options, *macros(scope), *(member_option(*member) for member in members(scope))]
     if variant.compiler == "nvcc":
         options.append(nvcc.OPTION)
+    if calls := variant.host_calls:
+        functions = tuple(cxx_name(call.function, call.place, scope) for call in calls)
+        return Unit(variant.source, tuple(options), variant.include, functions, entries(scope))
     return Unit(variant.source, tuple(options), variant.include, kernel_names(scope))
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from harness.compiler.limits import require_fit, resources
+from harness.compiler.limits import resources
 from harness.pipeline.context import RunContext
 from harness.pipeline.findings import CellFindings, Fit
 from harness.pipeline.prepare import PreparedCell, prepare_cell
+from harness.pipeline.traces import launched, require_fit_of
 from harness.results import CellError, CellKey
 
 
@@ -26,17 +27,17 @@ def target_fits(
 def is_compiled(prepared: PreparedCell, context: RunContext) -> bool:
     """Whether its fit is known without waiting."""
     assert context.machine.nvrtc and prepared.unit
-    return context.pool.compile(context.machine.nvrtc, prepared.unit, prepared.gpu.cc).done()
+    is_traced = not prepared.unit.entries or (prepared.cell, prepared.gpu) in context.traces
+    return is_traced and context.pool.compile(context.machine.nvrtc, prepared.unit, prepared.gpu.cc).done()
 
 
 def fit_of(prepared: PreparedCell, context: RunContext) -> Fit:
     assert context.machine.nvrtc and prepared.unit
     gpu, used = prepared.gpu, None
     try:
-        kernels = context.pool.compile(context.machine.nvrtc, prepared.unit, gpu.cc).result().kernels
-        used = resources(prepared.plan, kernels)
-        if prepared.plan:
-            require_fit(prepared.plan, kernels, gpu)
+        binary = context.pool.compile(context.machine.nvrtc, prepared.unit, gpu.cc).result()
+        used = resources(*launched(prepared, binary, context))
+        require_fit_of(prepared, binary, context)
     except CellError as error:
         return Fit(gpu.name, used, error.reason, error.message)
     return Fit(gpu.name, used, is_planned=prepared.plan is not None)

@@ -218,8 +218,13 @@ def _read_variant(
         gate="gate" not in own or own["gate"].truth(),
         threshold=_read_threshold(keys["threshold"]) if "threshold" in keys else None,
         timeout=_read_timeout(keys["timeout"]) if "timeout" in keys else DEFAULT_TIMEOUT,
-        compiler=keys["compiler"].choice(COMPILERS) if "compiler" in keys else COMPILERS[0],
+        compiler=_compiler(keys),
     )
+
+
+def _compiler(keys: dict[str, Node]) -> str:
+    chosen = keys["compiler"].choice(COMPILERS) if "compiler" in keys else COMPILERS[0]
+    return "nvcc" if "host" in keys else chosen
 
 
 def _precision(node: Node) -> str:
@@ -247,7 +252,7 @@ def _read_options(
 
     include = [header_folder(item, item.text()) for item in _items(keys, "include")]
     options, searched_last = [], []
-    uses_nvcc = "compiler" in keys and keys["compiler"].text() == "nvcc"
+    uses_nvcc = _compiler(keys) == "nvcc"
     for item in _items(keys, "options"):
         try:
             words = iter(shlex.split(_WINDOWS_FOLDER.sub(lambda flag: flag[0].replace("\\", "/"), item.text())))

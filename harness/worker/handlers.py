@@ -12,27 +12,32 @@ from harness.check.call import Call, require_installed
 from harness.check.case import CaseData, Instance
 from harness.check.checker import Checker
 from harness.check.findings import Checked
+from harness.check.host_calls import HostCalls, host_codes
 from harness.check.locate import locate
 from harness.check.subject import Launches, LocalCall, Subject
 from harness.check.trial import TrialRunner
 from harness.check.usercode import Watchdog
 from harness.check.workspace import Layout, Staged, Workspace
 from harness.compiler.limits import require_fit, require_signatures
+from harness.device.cpu.cudart.tracing import Trace, trace
 from harness.device.protocol import Device, DeviceLostError, Order
 from harness.gpus import Gpu
 from harness.measure.pairs import measure_pairs
 from harness.measure.processes import across_processes
 from harness.measure.schedule import NothingMeasuredError, measure
 from harness.measure.timer import Job, Timer
+from harness.processes import silenced
 from harness.results import CellError, Reason, Timing, Value
 from harness.suite.cells import Cell
 from harness.suite.model import Function
-from harness.worker.messages import MOST_USER_PROCESSES, Observed, Open, Task, Time, Timed
+from harness.worker.messages import MOST_USER_PROCESSES, Observed, Open, Task, Time, Timed, TraceLauncher
 from harness.worker.observe import answer, observe
 from harness.worker.remote_call import RemoteCall, RemoteTimer
 from harness.worker.routing import RoutedCode
 from harness.worker.user_process import UserProcess
 from harness.worker.user_server import UserServer, library_versions
+
+_STDOUT, _STDERR = 1, 2
 
 
 class Handlers:
@@ -72,6 +77,8 @@ class Handlers:
         variant = task.cell.variant
         if variant.call is None:
             assert task.binary is not None
+            if task.binary.launcher:
+                return HostCalls(self.device, task.binary, self._watchdog, variant)
             return Launches(self.device, task.binary)
         require_installed(variant.call)
         if not self.device.can_share:
@@ -102,6 +109,14 @@ class Handlers:
         if task.cell.bench and self.device.can_time:
             self._checkers[task.number] = checker  # with whatever state its kernel has gathered
         return checked
+
+    def trace(self, request: TraceLauncher) -> Trace:
+        launcher, plan = request.launcher, request.plan
+        self._watchdog.kernel(request.timeout)
+        with silenced(_STDOUT), silenced(_STDERR):
+            return trace(
+                launcher.stand_in, request.kernels, request.gpu, plan, partial(host_codes, plan, launcher.parameters)
+            )
 
     def locate(self, task: Task) -> None:
         subject = self._checker(task).subject
@@ -155,6 +170,8 @@ class Handlers:
         timers: dict[Job, Timer] = {}
         remote: dict[UserProcess, RemoteTimer] = {}
         with contextlib.ExitStack() as stack:
+            if any(staged.instance.plan.calls for staged in stages):  # a launcher may print at every call
+                stack.enter_context(silenced(_STDOUT))
             for checker, staged in zip(checkers, stages, strict=True):
                 subject, job = checker.subject, _job(checker.subject, staged, self.device.gpu)
                 timers[job] = own_timer
@@ -189,7 +206,7 @@ def _job(subject: Subject, staged: Staged, gpu: Gpu) -> Job:
         for buffer in plan.buffers
         if any(array.role.is_input and array.role.is_output for array in plan.views(buffer) or [buffer])
     )
-    launches = None if staged.instance.scope.cell.variant.call else len(plan.steps)
+    launches = None if staged.instance.scope.cell.variant.call or plan.calls else len(plan.steps)
     overhead = 2 * sum(size for _, _, size in restores) / max(gpu.bytes_per_second, 1e10)
     return Job(subject.prepare(staged, Order.FORWARD, timed=True), restores, launches, overhead)
 

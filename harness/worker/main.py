@@ -70,6 +70,8 @@ class _Worker:
                 self._handlers.start_calls(calls)
             case messages.Check(task):
                 return self._handlers.check(task)
+            case messages.TraceLauncher():
+                return self._handlers.trace(request)
             case messages.Time():
                 return self._handlers.time(request)
             case messages.Locate(task):

@@ -5,7 +5,7 @@ import importlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.compiler.binary import Binary, Kernel
+from harness.compiler.binary import Binary, Kernel, Launcher
 from harness.device.factory import DeviceFactory
 from harness.files import read_text
 from harness.gpus import Gpu
@@ -14,6 +14,7 @@ from harness.reads import Reads
 from harness.results import CellError, DeviceInfo, Timing
 from harness.suite.cells import Cell
 from harness.suite.model import Function, Tree, Variant
+from harness.suite.plan import Plan
 
 MOST_USER_PROCESSES = 12  # that a worker keeps. On a GPU each takes about half a gigabyte of its memory
 
@@ -139,6 +140,17 @@ class StartCalls:
 @dataclass(frozen=True)
 class Check:
     task: Task
+
+
+@dataclass(frozen=True)
+class TraceLauncher:
+    """Reply with the Trace of the plan's calls. The worker's own device has no part in it."""
+
+    launcher: Launcher
+    kernels: dict[str, Kernel]
+    gpu: Gpu
+    plan: Plan
+    timeout: float
 
 
 @dataclass(frozen=True)

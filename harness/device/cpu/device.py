@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from harness.compiler.binary import Binary
 from harness.device import elements
+from harness.device.cpu.cudart.execution import CpuLauncher
 from harness.device.cpu.program import CpuProgram, Runtime
-from harness.device.protocol import Block, Bytes, Comparison, Equality, Observations, Program, Strided, Tally
+from harness.device.protocol import Block, Bytes, Comparison, Equality, Observations, Pause, Program, Strided, Tally
 from harness.dtypes import DType
 from harness.gpus import Gpu
 from harness.measure.timer import Timer, TimerOptions
@@ -136,6 +137,9 @@ class CpuDevice:
 
     def load(self, binary: Binary) -> Program:
         return CpuProgram(self.runtime, binary)
+
+    def load_launcher(self, binary: Binary, own_work: Pause) -> CpuLauncher:
+        return CpuLauncher(self.runtime, binary, own_work)
 
     def join_streams(self) -> None:
         """There are none."""

@@ -10,19 +10,18 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.compiler.binary import Binary
+from harness.compiler.host import HostCompiler
 from harness.device.cpu import structs
 from harness.device.cpu.findings import Describer
 from harness.device.cpu.structs import Index, Kind
 from harness.device.cpu.variables import Spaced, Variables
-from harness.device.protocol import Observations, Order, Span
+from harness.device.protocol import POISON, Observations, Order, Span
 from harness.gpus import Gpu
 from harness.ptx.layout import Entry
 from harness.results import CellError, Reason
 from harness.suite.plan import PlannedLaunch, Triple
 
 _MOST_BLOCKS = 2**28
-# NaN for every float; then huge values of either sign, which a maximum or a minimum does not pass over as it does NaN.
-POISON = {Order.FORWARD: 0xFF, Order.BACKWARD: 0x7B, Order.SHUFFLED: 0xFB}
 _GRID_BARRIER_BYTES = 8
 
 
@@ -50,21 +49,28 @@ class Runtime:
         """It is loaded when the first program is, as its file may still be compiling while the worker starts."""
         return ctypes.CDLL(str(self._file), ctypes.RTLD_GLOBAL)
 
+    @cached_property
+    def compiler(self) -> HostCompiler:
+        """For kernels that are not known until they are launched."""
+        return HostCompiler(self.folder)
+
     def take_observations(self) -> Observations:
         observed, self.observed = self.observed, {}
         return Observations(**observed)
 
 
 class CpuProgram:
-    def __init__(self, runtime: Runtime, binary: Binary, *, repeats_accesses: bool = False) -> None:
-        """`repeats_accesses` is that of runtime/launch.h."""
+    def __init__(
+        self, runtime: Runtime, binary: Binary, *, repeats_accesses: bool = False, beside: "CpuProgram | None" = None
+    ) -> None:
+        """`repeats_accesses` is that of runtime/launch.h. It shares variables with a program `beside` it."""
         assert binary.layout is not None
         self._repeats_accesses = repeats_accesses
         self._runtime, self._binary, self._layout = runtime, binary, binary.layout
         self._launch = runtime.library.ptx_launch
         self._library = _open(binary, runtime.folder)
         weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
-        self._variables = Variables(self._layout.variables)
+        self._variables: Variables = Variables(self._layout.variables, beside._variables if beside else None)
 
     def variable(self, symbol: str) -> int:
         return self._variables.addresses[[each.symbol for each in self._layout.variables].index(symbol)]

@@ -31,10 +31,16 @@ class Spaced:
 class Variables:
     """The `__device__` and `__constant__` variables of one load of a module."""
 
-    def __init__(self, variables: Sequence[Storage]) -> None:
-        self._variables = variables
+    def __init__(self, variables: Sequence[Storage], beside: "Variables | None" = None) -> None:
+        """Those that `beside` has too are the same memory."""
+        self._variables, self._beside = variables, beside
         self._memory = Spaced([each.size or 0 for each in variables])
-        self.addresses = self._memory.addresses
+        known = (
+            {each.symbol: at for each, at in zip(beside._variables, beside.addresses, strict=True)} if beside else {}
+        )
+        self.addresses: list[int] = [
+            known.get(each.symbol, own) for each, own in zip(variables, self._memory.addresses, strict=True)
+        ]
         self.spans = []
         for index, each in enumerate(variables):
             if each.space == "shared":

@@ -16,10 +16,11 @@ from harness import dtypes
 from harness.compiler.binary import Binary
 from harness.device.cuda import driver
 from harness.device.cuda.faults import as_cell_error
+from harness.device.cuda.launcher import CudaLauncher
 from harness.device.cuda.monitor import Monitor
 from harness.device.cuda.program import CudaProgram, Services
 from harness.device.cuda.timer import CudaTimer
-from harness.device.protocol import Block, Bytes, Comparison, Equality, Observations, Program, Strided, Tally
+from harness.device.protocol import Block, Bytes, Comparison, Equality, Observations, Pause, Program, Strided, Tally
 from harness.gpus import Gpu
 from harness.measure.timer import Timer, TimerOptions
 from harness.results import DeviceInfo
@@ -188,6 +189,9 @@ class CudaDevice:
 
     def load(self, binary: Binary) -> Program:
         return CudaProgram(binary)
+
+    def load_launcher(self, binary: Binary, own_work: Pause) -> CudaLauncher:
+        return CudaLauncher(self, binary)
 
     def join_streams(self) -> None:
         driver.join_streams()

@@ -12,6 +12,7 @@ from harness.gating.changes.python import PythonChanges
 from harness.gpus import Gpu
 from harness.pipeline.context import RunContext
 from harness.pipeline.prepare import PreparedCell, prepare_cell
+from harness.pipeline.traces import trace_of
 from harness.project.checkout import Checkout
 from harness.project.definition import without_comments
 from harness.project.written import JUDGING, Fingerprint, as_written, plain, returned_outputs, signature, working_python
@@ -28,6 +29,7 @@ class Fingerprints:
     def __init__(self, checkout: Checkout, context: RunContext) -> None:
         self.checkout, self._context = checkout, context
         self._variants: dict[Hashable, Fingerprint] = {}
+        self._texts: dict[Unit, Hashable] = {}
         self.prepared = cache(self._prepared)
         self.evaluated = cache(self._evaluated)
 
@@ -80,23 +82,33 @@ class Fingerprints:
             if (nvrtc := self._context.machine.nvrtc) and (unit := self.prepared(cell, gpu).unit):
                 self._context.pool.compile(nvrtc, unit, gpu.cc)
 
-    def code(self, cell: Cell, gpu: Gpu) -> Hashable:
-        """The cubin's digest. Where there is none to go by, something that equals nothing else."""
-        if (unit := self.prepared(cell, gpu).unit) is None:
+    def code(self, cell: Cell, gpu: Gpu, *, by_text: bool = False) -> Hashable:
+        """The cubin's digest. Where there is none to go by, something that equals nothing else.
+
+        A launcher counts by its kernels and its calls. Where those prove nothing, or `by_text`, its text stands in.
+        """
+        if (unit := (prepared := self.prepared(cell, gpu)).unit) is None:
             return ""
         if (nvrtc := self._context.machine.nvrtc) is None:
             return self.source_digest(cell.variant) or object(), repr(replace(unit, source=Path(), include=()))
         try:
-            return self._context.pool.compile(nvrtc, unit, gpu.cc).result().digest
+            binary = self._context.pool.compile(nvrtc, unit, gpu.cc).result()
         except CellError as error:
-            return self._uncompiled(unit) if error.reason is Reason.UNSUPPORTED else object()
+            return self._text(unit) if error.reason is Reason.UNSUPPORTED else object()
+        if binary.launcher is None:
+            return binary.digest
+        if prepared.plan is None and not by_text:
+            prepared = prepare_cell(cell, gpu, self._context.supply(cell))
+        proof = None if by_text else trace_of(prepared, binary, self._context).proof
+        return binary.code, unit.options, proof or self._text(unit)
 
-    def _uncompiled(self, unit: Unit) -> Hashable:
+    def _text(self, unit: Unit) -> Hashable:
         """For a GPU or a toolkit that cannot take the source, only the same code shows two sides to be alike."""
-        sources = self._context.pool.sources(unit)
-        if sources.digest is None:
-            return object()
-        return unit.options, unit.kernels, *map(without_comments, (sources.text, *sources.headers.values()))
+        if unit not in self._texts:
+            sources = self._context.pool.sources(unit)
+            texts = map(without_comments, (sources.text, *sources.headers.values()))
+            self._texts[unit] = (unit.options, unit.kernels, unit.entries, *texts) if sources.digest else object()
+        return self._texts[unit]
 
 
 class Equivalence:
@@ -113,7 +125,7 @@ class Equivalence:
             self.head.start_compiling(head, [own])
             self.base.start_compiling(base, [own])
         for head, base in edited:
-            if others and self.head.code(head, own) == self.base.code(base, own):
+            if others and self._same_code(head, base, own):
                 self.head.start_compiling(head, others)
                 self.base.start_compiling(base, others)
 
@@ -123,7 +135,7 @@ class Equivalence:
             return False
         if self._same_text(head, base):
             return True
-        if any(self.head.code(head, gpu) != self.base.code(base, gpu) for gpu in self.gpus):
+        if not all(self._same_code(head, base, gpu) for gpu in self.gpus):
             return False
         return self.head.written(head).work == self.base.written(base).work or all(
             self.head.evaluated(head, gpu).work == self.base.evaluated(base, gpu).work for gpu in self.gpus
@@ -143,6 +155,11 @@ class Equivalence:
 
     def same_function(self, head: Function | None, base: Function | None) -> bool:
         return self.python.same(head, base)
+
+    def _same_code(self, head: Cell, base: Cell, gpu: Gpu) -> bool:
+        """The calls of one launcher may differ from themselves, in the padding of a struct."""
+        ways = (True, False) if head.variant.host_calls else (False,)
+        return any(self.head.code(head, gpu, by_text=way) == self.base.code(base, gpu, by_text=way) for way in ways)
 
     def _same_text(self, head: Cell, base: Cell) -> bool:
         source = self.head.source_digest(head.variant)

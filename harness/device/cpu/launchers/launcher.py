@@ -5,19 +5,17 @@ import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple, Protocol
 
 from harness.compiler import cache
 from harness.compiler.binary import Binary, Kernel
-from harness.compiler.host import HostCompiler
 from harness.compiler.limits import require_fit
-from harness.device.cpu.program import POISON, CpuProgram, Runtime
-from harness.device.protocol import Order, Span
+from harness.device.cpu.program import CpuProgram, Runtime
+from harness.device.protocol import POISON, Order, Pause, Span
 from harness.errors import Place, shown
 from harness.gpus import Gpu
 from harness.ptx.symbols import FileNames
@@ -25,8 +23,6 @@ from harness.results import CellError, Reason
 from harness.suite.plan import Plan, PlannedLaunch
 
 LIBRARIES = frozenset({"harness", "torch", "triton", "cupy", "cupyx", "cupy_backends"})  # none is the user's
-
-Pause = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 class Storage(Protocol):
@@ -107,17 +103,13 @@ class Launcher:
         """
         self._exposed[id(storage)] = self._held[id(storage)] = storage
 
-    @cached_property
-    def _host(self) -> HostCompiler:
-        return HostCompiler(self.scratch)
-
     def translate(self, ptx: str, file_names: FileNames) -> Binary:
         """All of its kernels. `file_names` must depend on nothing but the path that it is given."""
         with self.own_work():
-            key = "call", self._host.identity, cache.fingerprint(Path(__file__).parent), ptx
+            key = "call", self._runtime.compiler.identity, cache.fingerprint(Path(__file__).parent), ptx
             if (binary := cache.load(key)) is None:
                 try:
-                    binary = self._host.translate(ptx, None, file_names)
+                    binary = self._runtime.compiler.translate(ptx, None, file_names)
                 except CellError as error:
                     raise self.fail(error) from None
                 cache.store(key, binary)

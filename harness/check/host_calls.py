@@ -1,0 +1,71 @@
+"""A variant's launchers as the code under test."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from harness.check.observer import observer
+from harness.check.subject import packed_scalar
+from harness.check.usercode import Watchdog
+from harness.check.workspace import Staged
+from harness.compiler.binary import Binary
+from harness.compiler.launcher.entry import fitted_values
+from harness.compiler.signature import Parameter
+from harness.device.protocol import Device, HostCode, Order
+from harness.suite.model import Variant, Zero
+from harness.suite.plan import Plan
+from harness.suite.values import Array, Scalar, Stream
+
+_LEAST_ALIGNMENT = 16  # a launcher may insist on it, to use vectors
+_LIBRARY_ALIGNMENT = 256
+
+
+class HostCalls:
+    def __init__(self, device: Device, binary: Binary, watchdog: Watchdog, variant: Variant) -> None:
+        assert binary.launcher is not None
+        self._device, self._parameters = device, binary.launcher.parameters
+        self._launcher = device.load_launcher(binary, partial(_own_work, watchdog, variant.timeout))
+        least = _LEAST_ALIGNMENT if binary.launcher.libraries == ("cudart",) else _LIBRARY_ALIGNMENT
+        self.alignment: int | None = max([least, *(kernel.alignment for kernel in binary.kernels.values())])
+
+    def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]:
+        plan, steps = staged.instance.plan, list[Callable[[], None]]()
+        codes = iter(host_codes(plan, self._parameters, staged.addresses))
+        for step in plan.steps:
+            if isinstance(step, Zero):
+                steps.append(partial(self._device.zero, staged.address(array := plan.arrays[step.name]), array.nbytes))
+            else:
+                steps.append(self._launcher.prepare(next(codes), staged.spans, order, timed=timed))
+        if timed:  # work on a stream of its own must neither start before the sample does, nor outlast it
+            steps = [self._device.join_streams, *steps, self._device.join_streams]
+
+        def run() -> None:
+            for step in steps:
+                step()
+
+        return run
+
+    def address(self, staged: Staged, array: Array) -> int:
+        return staged.address(array)
+
+
+@contextlib.contextmanager
+def _own_work(watchdog: Watchdog, timeout: float) -> Iterator[None]:
+    """Neither its time nor the files that it reads are the user's."""
+    watchdog.harness()
+    with observer().paused():
+        yield
+    watchdog.kernel(timeout)
+
+
+def host_codes(plan: Plan, parameters: tuple[Parameter, ...], addresses: Mapping[str, int]) -> list[HostCode]:
+    """The plan's calls, on buffers at these addresses."""
+
+    def packed(value: Array | Scalar | Stream) -> bytes:
+        if isinstance(value, Array):
+            return (addresses[value.buffer] + (value.window.offset if value.window else 0)).to_bytes(8, sys.byteorder)
+        return packed_scalar(value) if isinstance(value, Scalar) else b""
+
+    values = tuple(map(packed, fitted_values(plan, parameters)))
+    return [HostCode(call.place, call.function, number, values) for number, call in enumerate(plan.calls)]

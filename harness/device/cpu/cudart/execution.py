@@ -1,0 +1,185 @@
+"""Executing a launcher: its copies, and its kernels on the CPU device, at once and in the order of its calls.
+
+While the launcher's own code runs, the GPU's memory is closed to it, as it is beside a GPU.
+"""
+
+import contextlib
+import ctypes
+import mmap
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.compiler.binary import Binary
+from harness.device.cpu import program
+from harness.device.cpu.cudart.kernels import Kernels
+from harness.device.cpu.cudart.loaded import Loaded
+from harness.device.cpu.cudart.runtime import Allocation, Error, Memory, RefusedError, Rows, Runtime
+from harness.device.cpu.textures import Texture
+from harness.device.cpu.variables import Spaced, source_name
+from harness.device.protocol import POISON, HostCode, Order, Pause, Span
+from harness.results import CellError, Reason
+from harness.suite.plan import PlannedLaunch
+
+_LIBC = ctypes.CDLL(None)
+_MOST_BYTES = 2**32  # of one allocation
+_MOST_FREED = 1024  # allocations whose addresses are not given out again
+_FROM_DEVICE, _TO_DEVICE = (2, 3), (1, 3)  # of cudaMemcpyKind
+
+
+class CpuLauncher:
+    def __init__(self, runtime: program.Runtime, binary: Binary, own_work: Pause) -> None:
+        assert binary.launcher is not None
+        self.execution = _Execution(runtime, binary, own_work)
+        self._loaded = Loaded(binary.launcher.stand_in, self.execution)
+        weakref.finalize(self, self._loaded.close).atexit = False
+
+    def prepare(self, code: HostCode, spans: Sequence[Span], order: Order, *, timed: bool) -> Callable[[], None]:
+        def run() -> None:
+            with self.execution.running(code.who, spans, order):
+                self._loaded.call(code, self.execution.closed)
+
+        return run
+
+
+class _Execution(Runtime):
+    def __init__(self, runtime: program.Runtime, binary: Binary, own_work: Pause) -> None:
+        super().__init__(runtime.gpu, binary.kernels)
+        self._kernels = Kernels(runtime, binary, own_work)
+        self._who, self._order, self._arrays = "", Order.FORWARD, list[Span]()
+        self._mappings: dict[int, Spaced] = {}
+        self._freed: list[Spaced] = []
+        self._variables: dict[int, Span] = {}
+        self._textures: dict[int, Span] = {}
+        self._undelivered: list[tuple[Rows, NDArray[np.uint8]]] = []
+        self._is_running = False
+        self.launches = 0
+
+    @contextlib.contextmanager
+    def running(self, who: str, arrays: Sequence[Span], order: Order) -> Iterator[None]:
+        self._who, self._arrays, self._order, self._is_running = who, list(arrays), order, True
+        _protect(self.closed(), is_open=False)
+        try:
+            yield
+        finally:
+            _protect(self.closed(), is_open=True)
+            self.wait()
+            self._arrays, self._is_running = [], False
+
+    def closed(self) -> list[Span]:
+        """The memory that the host cannot reach."""
+        return [*self._arrays, *(_span(each) for each in self.allocations.values() if each.memory is Memory.DEVICE)]
+
+    @contextlib.contextmanager
+    def _opened(self, spans: Sequence[Span]) -> Iterator[None]:
+        _protect(spans, is_open=True)
+        try:
+            yield
+        finally:
+            _protect(spans, is_open=not self._is_running)
+
+    def _record(self, *event: object) -> None:
+        """Only a trace keeps them."""
+
+    def unknown_attribute(self) -> None:
+        """It changes no result."""
+
+    def read_clock(self) -> None:
+        """The time is always the same."""
+
+    def _reserve(self, size: int, memory: Memory) -> int:
+        if size > _MOST_BYTES:
+            raise RefusedError(
+                Error.MEMORY_ALLOCATION, f"It asks for {size} bytes; the CPU device gives {_MOST_BYTES}."
+            )
+        mapping = Spaced([size])
+        self._mappings[address := mapping.addresses[0]] = mapping
+        ctypes.memset(address, POISON[self._order], size)
+        _protect([Span("", address, size, 0, True)], is_open=memory is not Memory.DEVICE)
+        return address
+
+    def _release(self, allocation: Allocation) -> None:
+        _LIBC.madvise(ctypes.c_void_p(allocation.address), ctypes.c_size_t(allocation.size), mmap.MADV_DONTNEED)
+        self._freed = [*self._freed[-_MOST_FREED:], self._mappings.pop(allocation.address)]
+
+    def _variable(self, symbol: str, size: int) -> int:
+        address = self._kernels.program(None).variable(symbol)
+        self._variables[address] = Span(source_name(symbol), address, size, 0, True)
+        return address
+
+    def _texture(self, texture: Texture) -> int:
+        mapping = Spaced([len(descriptor := texture.descriptor())])
+        mapping.write(0, 0, descriptor)
+        self._mappings[handle := mapping.addresses[0]] = mapping
+        self._textures[handle] = Span("a texture object", handle, len(descriptor), 0, False)
+        return handle
+
+    def destroy_texture(self, handle: int) -> None:
+        if self._textures.pop(handle, None):
+            self._freed = [*self._freed[-_MOST_FREED:], self._mappings.pop(handle)]
+
+    def memory_type(self, address: int) -> Memory:
+        return self._find(address)[1]
+
+    def _find(self, address: int) -> tuple[Span | None, Memory]:
+        """The memory that holds this address, or ends at it."""
+        own = ((_span(each), each.memory) for each in self.allocations.values())
+        others = ((span, Memory.DEVICE) for span in (*self._arrays, *self._variables.values()))
+        found = (pair for pair in (*own, *others) if 0 <= address - pair[0].address <= pair[0].size)
+        return next(found, (None, Memory.PAGEABLE))
+
+    def _reach(self, rows: Rows, verb: str, *, is_on_device: bool) -> Memory:
+        span, memory = self._find(rows.address)
+        if span is None and is_on_device:
+            raise RefusedError(Error.INVALID_VALUE, f"It {verb} memory as the GPU's that is not, or has been freed.")
+        if span and not 0 <= rows.address - span.address + rows.size <= span.size:
+            where = f"{rows.size % 2**64} bytes at byte {rows.address - span.address} of {span.name}"
+            raise CellError(Reason.OUT_OF_BOUNDS, f"{self._who} {verb} {where}, which has {span.size} bytes.")
+        return memory
+
+    def copy(self, to: int, to_pitch: int, of: int, of_pitch: int, width: int, height: int, *how: int) -> None:
+        target, source, (kind, is_async) = Rows(to, to_pitch, width, height), Rows(of, of_pitch, width, height), how
+        origin = self._reach(source, "copies from", is_on_device=kind in _FROM_DEVICE)
+        destination = self._reach(target, "copies to", is_on_device=kind in _TO_DEVICE)
+        if not is_async or origin is Memory.PINNED or destination is Memory.PAGEABLE:
+            self.wait()
+        with self._opened(self.closed()):
+            if is_async and (origin, destination) == (Memory.DEVICE, Memory.PINNED):
+                self._undelivered.append((target, _bytes(source).copy()))  # a GPU would not have finished either
+            else:
+                _bytes(target)[...] = _bytes(source)
+
+    def wait(self) -> None:
+        while self._undelivered:
+            target, content = self._undelivered.pop(0)
+            _bytes(target)[...] = content
+
+    def fill(self, address: int, pitch: int, byte: int, width: int, height: int) -> None:
+        self._reach(rows := Rows(address, pitch, width, height), "fills", is_on_device=True)
+        with self._opened(self.closed()):
+            _bytes(rows)[...] = byte
+
+    def _launch(self, launch: PlannedLaunch, arguments: list[bytes]) -> None:
+        spans = [*self._arrays, *map(_span, self.allocations.values()), *self._textures.values()]
+        run = self._kernels.program(launch.kernel).prepare(launch, arguments, spans, self._order)
+        self.launches += 1
+        with self._opened(self.closed()):
+            run()
+
+
+def _span(allocation: Allocation) -> Span:
+    return Span(allocation.name, allocation.address, allocation.size, 0, True)
+
+
+def _bytes(rows: Rows) -> NDArray[np.uint8]:
+    whole = (ctypes.c_ubyte * rows.size).from_address(rows.address)
+    return np.ndarray((rows.height, rows.width), np.uint8, memoryview(whole), strides=(rows.pitch, 1))
+
+
+def _protect(spans: Sequence[Span], *, is_open: bool) -> None:
+    """Each begins a page, and has its last page to itself."""
+    access = mmap.PROT_READ | mmap.PROT_WRITE if is_open else 0
+    for span in spans:
+        _LIBC.mprotect(ctypes.c_void_p(span.address), ctypes.c_size_t(span.size), access)

@@ -1,0 +1,154 @@
+"""Tracing a launcher: it runs for some GPU, at any size, and its calls are noted but not carried out."""
+
+import contextlib
+import ctypes
+import hashlib
+import mmap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from harness.compiler.binary import Kernel, without_path_hash
+from harness.device.cpu.cudart.loaded import Loaded
+from harness.device.cpu.cudart.runtime import Allocation, Memory, Rows, Runtime
+from harness.device.cpu.textures import Texture
+from harness.device.protocol import HostCode
+from harness.gpus import Gpu
+from harness.results import CellError, Reason
+from harness.suite.plan import Plan, PlannedLaunch
+
+_FIRST_ADDRESS, _STEP = 2**44, 2**21  # nothing is mapped there
+_ROUNDS = 3  # a launcher's first calls may set things up
+_MOST_LAUNCHES = 256  # that differ
+
+
+@dataclass(frozen=True)
+class Trace:
+    launches: tuple[PlannedLaunch, ...] = ()  # those that differ, less their arguments
+    is_complete: bool = False  # it ends where the launcher fails, or needs a result or a GPU
+    has_failed: bool = False
+    asks_about_gpu: bool = False
+    proof: str | None = None  # a digest of all its calls, if they alone decide its results and its time
+    excess: tuple[Reason, str] | None = None  # the limit of the GPU that has made it fail
+
+
+class _NeedsResultsError(Exception):
+    """What the launcher does next may depend on what its kernels have computed."""
+
+
+def trace(
+    stand_in: bytes,
+    kernels: dict[str, Kernel],
+    gpu: Gpu,
+    plan: Plan,
+    calls: Callable[[Mapping[str, int]], Sequence[HostCode]],
+) -> Trace:
+    """`calls` gives the plan's calls for the addresses of its buffers."""
+    tracing, is_complete, has_failed = _Tracing(gpu, kernels), False, False
+    codes = calls({buffer.name: tracing.unmapped(buffer.nbytes) for buffer in plan.buffers})
+    with contextlib.closing(Loaded(stand_in, tracing)) as loaded:
+        try:
+            for _ in range(_ROUNDS):
+                tracing.has_worked = tracing.has_waited = False
+                for code in codes:
+                    loaded.call(code)
+            is_complete = True
+        except _NeedsResultsError:
+            pass
+        except CellError as error:
+            has_failed = error.reason is not Reason.UNSUPPORTED
+        refusal = loaded.refusal if has_failed else None
+        return Trace(
+            launches=tuple(tracing.launches),
+            is_complete=is_complete,
+            has_failed=has_failed,
+            asks_about_gpu=tracing.asks_about_gpu,
+            proof=tracing.calls.hexdigest() if is_complete and tracing.is_proof else None,
+            excess=(refusal.beyond, f"{tracing.place}: {refusal.cause}") if refusal and refusal.beyond else None,
+        )
+
+
+class _Tracing(Runtime):
+    def __init__(self, gpu: Gpu, kernels: dict[str, Kernel]) -> None:
+        super().__init__(gpu, kernels)
+        self.calls, self.launches = hashlib.sha256(), dict[PlannedLaunch, None]()
+        self.is_proof, self.has_worked, self.has_waited = True, False, False
+        self.asks_about_gpu = False
+        self._end, self._variables, self._of_host = _FIRST_ADDRESS, dict[str, int](), dict[int, mmap.mmap]()
+
+    def unmapped(self, size: int) -> int:
+        address, self._end = self._end, self._end + (size // _STEP + 1) * _STEP
+        return address
+
+    def _record(self, *event: object) -> None:
+        self.calls.update(repr(event).encode())
+
+    def _work(self, *event: object) -> None:
+        """Once the launcher has waited for the GPU, the host's own speed is part of the time."""
+        self.is_proof &= not self.has_waited
+        self.has_worked = True
+        self._record(*event)
+
+    def wait(self) -> None:
+        if self._of_host and self.launches:
+            raise _NeedsResultsError
+        self.has_waited = self.has_worked
+        self._record("wait")
+
+    def fact(self, name: int) -> int:
+        self.asks_about_gpu = True
+        return super().fact(name)
+
+    def unknown_attribute(self) -> None:
+        self.is_proof = False
+
+    def read_clock(self) -> None:
+        self.is_proof = False
+
+    def _reserve(self, size: int, memory: Memory) -> int:
+        if memory is Memory.DEVICE:
+            return self.unmapped(size)
+        self.is_proof, mapping = False, mmap.mmap(-1, size)  # a kernel may read what the host writes there
+        self._of_host[address := ctypes.addressof(ctypes.c_char.from_buffer(mapping))] = mapping
+        return address
+
+    def _release(self, allocation: Allocation) -> None:
+        self._of_host.pop(allocation.address, None)
+        self._record("free", allocation.address)
+
+    def _variable(self, symbol: str, size: int) -> int:
+        if symbol not in self._variables:
+            self._variables[symbol] = self.unmapped(size)
+            self._record("variable", without_path_hash(symbol))
+        return self._variables[symbol]
+
+    def _texture(self, texture: Texture) -> int:
+        self._record(texture)
+        return self.unmapped(1)
+
+    def destroy_texture(self, handle: int) -> None:
+        self._record("destroy", handle)
+
+    def memory_type(self, address: int) -> Memory:
+        own = (each.memory for each in self.allocations.values() if 0 <= address - each.address < each.size)
+        return next(own, Memory.DEVICE if _FIRST_ADDRESS <= address < self._end else Memory.PAGEABLE)
+
+    def copy(self, to: int, to_pitch: int, of: int, of_pitch: int, width: int, height: int, *how: int) -> None:
+        source: object = Rows(of, of_pitch, width, height)
+        if self.memory_type(to) is not Memory.DEVICE:
+            raise _NeedsResultsError
+        if self.memory_type(of) is not Memory.DEVICE:  # the host waits until its bytes have been taken
+            content = hashlib.sha256()
+            for row in range(height):
+                content.update((ctypes.c_ubyte * width).from_address(of + row * of_pitch))
+            source = content.digest()
+        self._work("copy", Rows(to, to_pitch, width, height), source, how)
+        self.has_waited |= isinstance(source, bytes)
+
+    def fill(self, *rows_and_byte: int) -> None:
+        self._work("fill", rows_and_byte)
+
+    def _launch(self, launch: PlannedLaunch, arguments: list[bytes]) -> None:
+        if len(self.launches) < _MOST_LAUNCHES:
+            self.launches[launch] = None
+        symbol = without_path_hash(self.kernels[launch.kernel].symbol)
+        self._work(symbol, launch.grid, launch.block, launch.shared, launch.cooperative, launch.cluster, arguments)
