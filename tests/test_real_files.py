@@ -33,6 +33,11 @@ def nvrtc():
     return Nvrtc()
 
 
+@pytest.fixture
+def no_nvcc(monkeypatch):
+    monkeypatch.setattr(toolkit, "find_nvcc", lambda: None)
+
+
 def build(nvrtc, folder, text, options=(), kernel="twice"):
     (source := folder / "kernel.cu").write_text(text)
     return nvrtc.compile(Unit(source, options, (), (kernel,)), snapshot(source, (), ()), 90)
@@ -57,10 +62,16 @@ def build(nvrtc, folder, text, options=(), kernel="twice"):
         "#ifdef A\nvoid f(int a) {\n#else\nvoid f() {\n#endif\n}",
         "#include <thrust/device_vector.h>\n#include <cublas_v2.h>\nusing namespace thrust;\ncublasHandle_t handle;",
         "struct Both { int a; int on_host() { return a; } __device__ int on_device() { return a; } };",
+        "template <class T, bool R = sizeof(T) >= 4> struct X;\ntemplate <int N = 1 << 2> void f() {}",
+        "#include <exception>\nstruct Error : std::exception { const char* what() const noexcept override; };",
+        "template <class F> void each(F) {}\nvoid f() { each([&] __device__(int) {}); }",
+        "#include <vector>\ntemplate <class... T> struct B { B() : d{sizeof(T)...} {} std::vector<int> d; };\n"
+        "using S = B<float, float>;\nvoid f(S&) {}",
+        "#include <torch/all.h>\nvoid f() {\n#if TORCH_VERSION_MAJOR > 1 && defined(__GNUC__)\ng();\n#endif\n}",
         "int f() try { return 1; } catch (...) { return 0; }",
     ],
 )
-def test_host_code_has_no_part_in_the_cubin(nvrtc, tmp_path, host):
+def test_host_code_has_no_part_in_the_cubin(nvrtc, tmp_path, no_nvcc, host):
     assert build(nvrtc, tmp_path, f"{host}\n{KERNEL}").digest == build(nvrtc, tmp_path, KERNEL).digest
 
 
@@ -87,10 +98,13 @@ def test_host_code_has_no_part_in_the_cubin(nvrtc, tmp_path, host):
         ("#include <tuple>\n#include <type_traits>\nusing V = std::void_t<int>;", "std::get<0>(std::make_tuple(2))"),
         ("#include <cub/cub.cuh>\nusing WarpScan = cub::WarpScan<int>;", "(sizeof(WarpScan) ? 2 : 0)"),
         ('__extension__ typedef short T;\n__device__ void f() { __asm__ __volatile__("exit;"); }', "sizeof(T)"),
+        ("#ifndef M_PI\n#define M_PI 3.14f\n#endif", "sizeof(M_PI) / 4"),
+        ("#ifndef _MY_H_\n#define _MY_H_\n#if CUDART_VERSION > 9000 && !_WIN32\n#define TWO 2\n#endif\n#endif", "TWO"),
+        ("template <class T, bool R = sizeof(T) >= 4> struct X { enum { v = R + 1 }; };", "X<int>::v"),
         ("typedef unsigned long uint64_t;", "sizeof(uint64_t) / 4"),
     ],
 )
-def test_what_device_code_uses_stays(nvrtc, tmp_path, before, factor):
+def test_what_device_code_uses_stays(nvrtc, tmp_path, no_nvcc, before, factor):
     kernel = f"__global__ void twice(float* y) {{ if ({factor} != 2) {{ __shared__ volatile int a; *y = a; }} }}"
     assert build(nvrtc, tmp_path, f"{before}\n{MAIN}{kernel}").kernels["twice"].shared == 0  # the branch is dead
 
@@ -114,12 +128,12 @@ def test_every_line_keeps_its_number():
     [
         ("float two() { return 2; }\n" + KERNEL.replace("2 *", "two() *"), 4, "kernel.cu:1). If device code needs it"),
         ('\n#include "tuning.h"\n' + KERNEL + MAIN, 2, "Name the folder that holds tuning.h under include:"),
-        ("#include <torch/all.h>\n" + KERNEL.replace("float* y", "at::Half* y"), 2, "compiler: nvcc"),
+        ("#include <torch/all.h>\n" + KERNEL.replace("float* y", "at::Half* y"), 2, "let nvcc compile the file whole"),
         (MAIN + KERNEL + "}", 1, "Check the brackets"),
         (MAIN + 'static_assert(sizeof(int) == 2, "guard");\n' + KERNEL, 2, "guard"),
     ],
 )
-def test_a_failure_names_the_line_and_the_remedy(nvrtc, tmp_path, text, line, words):
+def test_a_failure_names_the_line_and_the_remedy(nvrtc, tmp_path, no_nvcc, text, line, words):
     with pytest.raises(CellError) as caught:
         build(nvrtc, tmp_path, text)
     assert caught.value.reason == "compile_error"
@@ -141,8 +155,7 @@ def test_nvcc_gives_the_same_cubin_anywhere_and_sees_errors_in_host_code(nvrtc, 
         build(nvrtc, tmp_path, KERNEL + "int main() { return missing; }", (nvcc.OPTION,))
 
 
-def test_without_a_toolkit_nvcc_is_unsupported(nvrtc, tmp_path, monkeypatch):
-    monkeypatch.setattr(toolkit, "find_nvcc", lambda: None)
+def test_without_a_toolkit_nvcc_is_unsupported(nvrtc, tmp_path, no_nvcc):
     with pytest.raises(CellError, match="needs a CUDA toolkit") as caught:
         build(nvrtc, tmp_path, KERNEL, (nvcc.OPTION,))
     assert caught.value.reason == "unsupported"

@@ -41,6 +41,7 @@ class Binary:
     code: str = ""  # of a cubin: a digest of its PTX, which is the same for two architectures that get the same code
     layout: Layout | None = field(default=None, repr=False)  # of a library for the CPU device
     texts: dict[str, str] = field(default_factory=dict, repr=False)  # and the source files that have its barriers
+    system_headers: dict[str, str] = field(default_factory=dict, repr=False)  # see `nvcc.compile_unasked`
 
     @cached_property
     def digest(self) -> str:

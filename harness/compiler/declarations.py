@@ -9,7 +9,7 @@ _OPAQUE = re.compile(
     r"//(?:\\\n|[^\n])*|/\*.*?\*/|\bR\"(\w*)\(.*?\)\1\"|\"(?:\\.|[^\"\\\n])*\"|(?<!\w)[LuU]?'(?:\\.|[^'\\\n])+'", re.S
 )
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.M)
-_TOKEN = re.compile(r"\w+|::|->|[^\s\\]")
+_TOKEN = re.compile(r"\w+|::|->|[<>]=|<<|[^\s\\]")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ATTRIBUTES = {"alignas", "decltype", "__align__", "__attribute__", "__declspec", "__launch_bounds__", "_Pragma"}
 _AFTER_PARAMETERS = {";", "{", ":", "=", "&", "->", "const", "noexcept", "override", "final", "throw", "try"}
@@ -174,7 +174,8 @@ class _Reader:
                 kind, head, at = Kind.MACRO, [tokens[at]], self._after(end) if tokens[end] == "{" else end
         while at < stop and kind is not Kind.MACRO:
             token, previous = tokens[at], tokens[at - 1] if at > start else ""
-            if token in ("=", ",", ";", "[", "{", "(", ":") and previous.isidentifier():
+            is_aliased = has_value and "using" in head
+            if token in ("=", ",", ";", "[", "{", "(", ":") and previous.isidentifier() and not is_aliased:
                 names.add(previous)
             if token == "<" and self._tokens[self._after_angles(at, stop)] in ("=", "{", ";"):  # a specialisation
                 names.add(previous)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 RULE_FILE = "unit.d"
@@ -15,6 +15,14 @@ def listed_in(folder: Path) -> frozenset[Path]:
     words = re.findall(r"(?:\\[ #]|\S)+", os.fsdecode((folder / RULE_FILE).read_bytes()))
     names = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words)
     return frozenset(Path(name).resolve() for name in names if name.startswith("/"))
+
+
+def each_digest(files: Iterable[Path]) -> dict[str, str]:
+    return {str(file): digest([file]) or "" for file in files}
+
+
+def are_unchanged(digests: Mapping[str, str]) -> bool:
+    return each_digest(map(Path, digests)) == digests
 
 
 def digest(files: Iterable[Path]) -> str | None:

@@ -13,7 +13,7 @@ _BEYOND_TARGET = re.compile(
     r"requires \.target|not supported on \.target|too much shared data|only supported for sm_|Unsupported gpu arch"
 )
 _MAX_LOG_LINES = 24
-_WHOLE = "compile the file whole with compiler: nvcc"
+_WHOLE = "let nvcc compile the file whole: install it, and name the folders of the host's headers under include:"
 
 
 def failure(log: str, unit: Unit, sources: Sources, cc: int, code: DeviceCode | None = None) -> CellError:
@@ -52,7 +52,7 @@ def _remedy(error: str, sources: Sources, code: DeviceCode) -> str | None:
     if header := re.search(r'(?:cannot|could not) open source file "([^"]+)"', error):
         return (
             f"Name the folder that holds {header[1]} under include:. If only host code needs it, an empty file of that "
-            f"name will do. If it is a header of the host's, {_WHOLE}."
+            f"name will do. A header of the system needs nvcc."
         )
     if "JIT mode" in error:
         return f"That is host code, which could not be left out. Check the brackets round it, or {_WHOLE}."
@@ -79,6 +79,9 @@ def _not_found(errors: list[str], unit: Unit, sources: Sources) -> CellError:
         kernel, _, position = owner.rpartition("#")
         what = f"parameter {int(position) + 1} of {kernel}" if kernel else f'the variable "{owner}"'
         what = f'the member "{path.lstrip(".")}" of {what}' if path else what
+        if "is inaccessible" in cause:
+            remedy = "Make it public, or pass the struct from a launcher under host:."
+            return CellError(Reason.SIGNATURE, f"{where}: {what} is not public, so a launch cannot set it. {remedy}")
         return CellError(Reason.SIGNATURE, f"{where}: {what} was not found ({cause}). Check its name and place.")
     remedy = suggest(missing[0], defined) if missing else "Check its namespace, template arguments and any #if."
     names = '", "'.join(missing or unit.kernels)

@@ -118,7 +118,7 @@ class CpuCompiler:
         with_barriers = {frame.file for site in barriers for frame in site.frames}
         texts = {name: read_text(files[name]) for name in with_barriers}
         texts = with_returns_spelt_out(texts, (sources.text, *sources.headers.values()))
-        return replace(binary, kernels=compiled.kernels, texts=texts)
+        return replace(binary, kernels=compiled.kernels, texts=texts, system_headers=compiled.system_headers)
 
 
 def with_returns_spelt_out(texts: dict[str, str], everything: Collection[str]) -> dict[str, str]:

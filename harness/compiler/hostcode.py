@@ -5,6 +5,8 @@ and no host header is left as it is.
 """
 
 import re
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +20,11 @@ from harness.compiler.sources import Sources
 _DEVICE = re.compile(r"__(?:global|device|constant|shared|managed)__|(?:C10|_CCCL|CUB|THRUST)_\w*DEVICE")
 _DEFINITIONS = {"struct", "class", "union", "enum", "typedef", "using", "namespace", "constexpr", "static_assert"}
 _HOST_NAMESPACE = re.compile(r"using namespace (?::: )?(?:std ::|(?:torch|at|c10|pybind11|py|thrust|boost|cv)\b)")
+_UNEVALUATED = re.compile(r"\b(?:decltype|sizeof|noexcept)\s*(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)")
+_CALLED = re.compile(r"\b\w+(?=\s*[(<])|(?<=::)\w+$")
+_ASKS_ABOUT_CLASS = re.compile(
+    r"is_\w*(?:trivial|constructible|convertible|assignable|destructible|aggregate|pod|invoc)"
+)
 _INCLUDED = re.compile(r'\s*["<]([^">\n]+)[">]')
 
 
@@ -28,6 +35,7 @@ class DeviceCode:
     headers: dict[str, str]
     left_out: dict[str, str]  # by name, where each was declared
     absent: tuple[str, ...]  # the host's headers
+    doubt: str | None  # a sentence on host code that may have a bearing on the device code
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,8 @@ def _read(texts: tuple[str, ...]) -> tuple[list[_File], dict[str, str]]:
     return files, macros
 
 
-def device_code(sources: Sources, unit: Unit) -> DeviceCode:
+def device_code(sources: Sources, unit: Unit, installed: frozenset[str] | None = None) -> DeviceCode:
+    """For NVRTC, or else for an nvcc that has the headers in `installed`."""
     files, macros = _read((sources.text, *sources.headers.values()))
     macros = macros | declarations.macro_bodies(
         "#define " + option[2:].replace("=", " ", 1) for option in unit.options if option.startswith("-D")
@@ -57,20 +66,43 @@ def device_code(sources: Sources, unit: Unit) -> DeviceCode:
     classifier = _Classifier(
         macros, any(option.endswith("default-device") or "default-exec" in option for option in unit.options)
     )
-    absent = tuple(sorted(filter(standins.is_host_header, sources.foreign)))
+    absent = tuple(sorted(filter(standins.is_host_header, sources.foreign - (installed or set()))))
     asked = words(" ".join((*unit.kernels, *unit.options)))
     functions = (item for file in files for item in _flattened(file.declarations) if item.kind is Kind.FUNCTION)
     texts = [file.text for file in files]
     left_out: dict[str, str] = {}
+    hidden: list[tuple[Declaration, str]] = []  # the host functions that are not part of an unused type
     if absent or any(len(item.head) > 2 and not classifier.is_device(item) for item in functions):
         texts = []
         for file, unused in zip(files, classifier.unused(files, asked), strict=True):
             gone = [item for item in _flattened(file.declarations) if item in unused or classifier.is_host(item, file)]
             marked = [item for item in _flattened(file.declarations) if classifier.needs_marking(item)]
             texts.append(_edited(file, gone, marked, absent))
-            left_out |= {name: _place(file.text, item.start) for item in gone for name in item.names}
-    prelude = standins.prelude("\n".join(map(declarations.without_comments, texts)), asked, macros, absent)
-    return DeviceCode(prelude, texts[0], dict(zip(sources.headers, texts[1:], strict=True)), left_out, absent)
+            places = _places(file.text, gone)
+            left_out |= {name: places[item.start] for item in gone for name in item.names}
+            kept = _flattened(item for item in file.declarations if item not in unused)
+            hidden += (
+                (item, places[item.start])
+                for item in kept
+                if item.kind is Kind.FUNCTION and item.start in places and classifier.is_host(item, file)
+            )
+    code = "\n".join(map(declarations.without_comments, texts))
+    prelude = standins.prelude(code, asked, macros, absent, installed is not None)
+    headers = dict(zip(sources.headers, texts[1:], strict=True))
+    return DeviceCode(prelude, texts[0], headers, left_out, absent, _doubt(hidden, code))
+
+
+def _doubt(hidden: list[tuple[Declaration, str]], code: str) -> str | None:
+    """Device code cannot call a host function. Yet it may ask for its type, and a virtual one changes a layout."""
+    if not hidden:
+        return None
+    asked = {name for operand in _UNEVALUATED.findall(code) for name in _CALLED.findall(operand)}
+    if _ASKS_ABOUT_CLASS.search(code):
+        asked.update(re.findall(r"\b(?:struct|class)\s+(\w+)", code), ["operator"])
+    for item, place in hidden:
+        if "virtual" in item.head or asked & (item.names | {"operator"}.intersection(item.head)):
+            return f"{place}: device code may depend on this host function, so it cannot be left out."
+    return None
 
 
 def _flattened(items: Iterable[Declaration]) -> Iterator[Declaration]:
@@ -115,7 +147,8 @@ class _Classifier:
     def unused(self, files: list[_File], asked: set[str]) -> list[set[Declaration]]:
         """For each file, the declarations that no device code leads to."""
         mentioned = expanded(asked, self._macros)
-        pending: list[tuple[int, Declaration, set[str], bool]] = []
+        uses: dict[tuple[int, Declaration], set[str]] = {}
+        by_name = defaultdict(list)
         for number, file in enumerate(files):
             if not file.declarations:
                 mentioned |= expanded(words(file.code), self._macros)
@@ -126,11 +159,20 @@ class _Classifier:
                         if member.kind is Kind.FUNCTION and self.is_host(member, file):
                             code = code.replace(file.code[member.start : member.end], "")
                     used = expanded(words(code), self._macros)
-                    pending.append((number, item, used, self._always_stays(item, used)))
-        while reached := [used for _, item, used, stays in pending if stays or item.names & mentioned]:
-            pending = [entry for entry in pending if not (entry[3] or entry[1].names & mentioned)]
-            mentioned = mentioned.union(*reached)
-        return [{item for owner, item, *_ in pending if owner == number} for number in range(len(files))]
+                    if self._always_stays(item, used):
+                        mentioned |= used
+                    else:
+                        uses[number, item] = used
+                        for name in item.names:
+                            by_name[name].append((number, item))
+        pending = list(mentioned)
+        while pending:
+            for reached in by_name.pop(pending.pop(), ()):
+                pending += uses.pop(reached, ())
+        unused: list[set[Declaration]] = [set() for _ in files]
+        for number, item in uses:
+            unused[number].add(item)
+        return unused
 
     def _always_stays(self, item: Declaration, used: set[str]) -> bool:
         """Device code, and what takes effect without being named: a specialisation, an operator, a using-directive."""
@@ -147,8 +189,9 @@ class _Classifier:
 
 def _edited(file: _File, gone: list[Declaration], marked: list[Declaration], absent: tuple[str, ...]) -> str:
     """The file's text without host code. Directives stay even within it, since what follows may depend on them."""
-    letters = list(file.text)
+    letters, is_gone = list(file.text), bytearray(len(file.text))
     for item in gone:
+        is_gone[item.start : item.end] = b"\1" * (item.end - item.start)
         letters[item.start : item.end] = blank(file.text[item.start : item.end])
     uncommented = declarations.without_comments(file.text, literals=True)
     for directive in DIRECTIVE.finditer(file.code):
@@ -156,10 +199,10 @@ def _edited(file: _File, gone: list[Declaration], marked: list[Declaration], abs
         included = _INCLUDED.match(file.text, directive.start(2)) if directive[1] == "include" else None
         if included and included[1] in absent:
             letters[start : included.end()] = blank(file.text[start : included.end()])
-        elif directive[1] not in ("pragma", "include") and any(item.start < start < item.end for item in gone):
+        elif directive[1] not in ("pragma", "include") and is_gone[start]:
             letters[start : directive.end()] = uncommented[start : directive.end()]
     for item in marked:
-        if not any(other.start <= item.start < other.end for other in gone):
+        if not is_gone[item.start]:
             at = max(
                 item.head_start, file.code.find("constexpr", item.head_start, file.code.find("(", item.head_start))
             )
@@ -167,7 +210,9 @@ def _edited(file: _File, gone: list[Declaration], marked: list[Declaration], abs
     return "".join(letters)
 
 
-def _place(text: str, offset: int) -> str:
+def _places(text: str, items: list[Declaration]) -> dict[int, str]:
+    """The file and line of each, by its offset."""
     marker = re.search(r'^#line 1 "(.*)"\n', text, re.M)
     assert marker is not None
-    return f"{marker[1]}:{text.count(chr(10), marker.end(), offset) + 1}"
+    ends = [match.start() for match in re.compile("\n").finditer(text, marker.end())]
+    return {item.start: f"{marker[1]}:{bisect_left(ends, item.start) + 1}" for item in items}

@@ -14,17 +14,17 @@ from pathlib import Path
 from harness.compiler import cache, nvcc, signature, toolkit
 from harness.compiler.binary import Binary, Unit, code_digest
 from harness.compiler.failure import failure
-from harness.compiler.hostcode import DeviceCode, device_code
+from harness.compiler.fallback import Fallback
+from harness.compiler.flags import for_nvcc, for_nvrtc
+from harness.compiler.hostcode import DeviceCode
 from harness.compiler.nvrtc_server import Request, call
-from harness.compiler.probes import Probes, is_request
+from harness.compiler.probes import Probes
 from harness.compiler.processes import CompilerCrashError, Processes
 from harness.compiler.sources import MissingHeaderError, Sources, split_macros
 from harness.results import CellError, Reason
 
 INSTALL = 'Install the "cuda13" extra (pip install ".[cuda13]" in the checkout), or "cuda12" for an older driver.'
 _RUNTIME_NAMES = re.compile(r"\bcuda|\bCUDA|\bCU_|#include <")
-# Flags of an nvcc command line that NVRTC refuses and does not need.
-_NVCC_ONLY = re.compile(r"-O[23]|--?expt-(?:relaxed-constexpr|extended-lambda)|--?extended-lambda|-l(?:cu|nccl|m$)\w*")
 
 
 class MissingCompilerError(Exception):
@@ -60,8 +60,7 @@ class Nvrtc:
 
     def identity(self, unit: Unit, sources: Sources) -> object:
         """All that decides a binary, beyond the user's sources, options and target."""
-        may_use_nvcc = nvcc.OPTION in unit.options or _includes_thrust(sources)
-        return self.build, self.toolkit_headers, nvcc.identity() if may_use_nvcc else None
+        return self.build, self.toolkit_headers, nvcc.identity()
 
     @cached_property
     def toolkit_headers(self) -> str:
@@ -77,9 +76,9 @@ class Nvrtc:
         return hashlib.sha256(repr(listing).encode()).hexdigest()
 
     def other_files(self, unit: Unit, sources: Sources, cc: int) -> frozenset[Path]:
-        """NVRTC is given no folder but the toolkit's, which `identity` covers."""
+        """Unless the unit asks for nvcc, a compiler is given no folder but the toolkit's and the system's."""
         if nvcc.OPTION in unit.options:
-            return nvcc.other_files(unit, sources, cc, _flags(unit, cc), self._processes)
+            return nvcc.other_files(unit, sources, cc, for_nvcc(unit, cc), self._processes)
         return frozenset()
 
     def compile(self, unit: Unit, sources: Sources, cc: int, *, as_ptx: bool = False) -> Binary:
@@ -87,17 +86,12 @@ class Nvrtc:
         if as_ptx:  # in a debug build every atomic is a call, which hides its idioms and its line from the race checks
             options = ("-D__CUDACC_DEBUG__" if each in ("-G", "--device-debug") else each for each in unit.options)
             unit = replace(unit, options=tuple(options))
-        if nvcc.OPTION not in unit.options:
-            try:
-                return self._compile_device_code(unit, sources, cc, as_ptx)
-            except CellError as error:
-                needs_thrust = _includes_thrust(sources) and re.search(r'\bthrust(?:::|")', error.message)
-                if not (needs_thrust and toolkit.find_nvcc()):  # NVRTC cannot read most of Thrust
-                    raise
-        return nvcc.compile_whole(unit, sources, cc, _flags(unit, cc), self._processes, as_ptx=as_ptx)
+        if nvcc.OPTION in unit.options:
+            return nvcc.compile_whole(unit, sources, cc, for_nvcc(unit, cc), self._processes, as_ptx=as_ptx)
+        fallback = Fallback(unit, sources, cc, self.release[0], self._processes, as_ptx)
+        return fallback.compile(lambda code: self._compile_device_code(unit, sources, code, cc, as_ptx))
 
-    def _compile_device_code(self, unit: Unit, sources: Sources, cc: int, as_ptx: bool) -> Binary:
-        code = device_code(sources, unit)
+    def _compile_device_code(self, unit: Unit, sources: Sources, code: DeviceCode, cc: int, as_ptx: bool) -> Binary:
         everything = "\n".join((code.prelude, code.text, *code.headers.values(), *unit.options))
         if self.release >= (12, 4) and not (sources.foreign or sources.search or _RUNTIME_NAMES.search(everything)):
             # Without the declarations of textures and of the runtime, a small kernel compiles a third sooner.
@@ -127,16 +121,16 @@ class Nvrtc:
         return Binary(reply.cubin, kernels, code_digest(reply.ptx))
 
     def _options(self, unit: Unit, sources: Sources, cc: int, as_ptx: bool) -> list[str]:
-        architecture, *flags = _flags(unit, cc)
+        architecture, *flags = for_nvrtc(unit, cc)
         options = [architecture, "--ptxas-options=-v"]
         if as_ptx:
             options = [architecture.replace("sm_", "compute_"), *with_lines(flags)]
         if self.release >= (12, 9):
             # NVRTC's own cache would leave the resource log empty, and would initialise CUDA.
             options.append("--no-cache")
-        if self.release >= (12, 8):
+        if self.release >= (12, 8) and not any("frandom-seed" in flag for flag in flags):
             options.append("--frandom-seed=1")
-        options += [flag for flag in flags if not _NVCC_ONLY.fullmatch(flag)]
+        options += flags
         options += [*sources.search_options, *(f"-I{folder}" for folder in toolkit.header_folders(self.release))]
         return options
 
@@ -147,23 +141,6 @@ class Nvrtc:
         return error
 
 
-def _includes_thrust(sources: Sources) -> bool:
-    return any(name.startswith("thrust/") for name in sources.foreign)
-
-
 def with_lines(flags: list[str]) -> list[str]:
     """NVRTC refuses an option that it is given twice."""
     return [] if {"-lineinfo", "--generate-line-info", "-G", "--device-debug"} & set(flags) else ["-lineinfo"]
-
-
-def _flags(unit: Unit, cc: int) -> list[str]:
-    """The architecture, and then the user's options, less those that the harness has acted on itself."""
-    options = [
-        option
-        for option in split_macros(unit.options)[1]
-        if not (option.startswith("--pre-include=") or option == nvcc.OPTION or is_request(option))
-    ]
-    chosen = [option for option in options if re.match(r"-arch|--gpu-architecture", option)]
-    # The GPU decides the architecture. Only a suffix, as in sm_90a, is the user's to add.
-    suffix = next((match[1] for option in chosen if (match := re.search(rf"_{cc}([af])$", option))), "")
-    return [f"--gpu-architecture=sm_{cc}{suffix}", *(option for option in options if option not in chosen)]

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 from harness.compiler import cache, dependencies
 from harness.compiler.binary import Binary, Unit
 from harness.compiler.nvrtc import MissingCompilerError
-from harness.compiler.sources import MissingHeaderError, Sources, snapshot, with_named_headers
+from harness.compiler.sources import FILE_OPTIONS, MissingHeaderError, Sources, snapshot, with_named_headers
 from harness.results import CellError, Reason
 
 _STEP_SECONDS = 0.1
@@ -79,7 +79,7 @@ class Pool:
 
     def snapshot(self, source: Path, include: tuple[Path, ...], options: tuple[str, ...]) -> Sources:
         """Each is taken once. Raises OSError if a file cannot be read."""
-        key = source, include, tuple(option for option in options if option.startswith("--pre-include="))
+        key = source, include, tuple(option for option in options if option.startswith(FILE_OPTIONS))
         if key not in self._sources:
             self._sources[key] = snapshot(*key)
         return self._sources[key]
@@ -156,7 +156,7 @@ class Pool:
     def _cached(self, key: Callable[[], object], build: Callable[[], Binary]) -> Binary:
         """The key is taken again after the build, as a file may be saved meanwhile. With none, nothing is cached."""
         before = key()
-        if before and (binary := cache.load(before)):
+        if before and (binary := cache.load(before)) and dependencies.are_unchanged(binary.system_headers):
             self._hits.append(True)
             return binary
         binary = build()

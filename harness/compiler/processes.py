@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -58,9 +58,10 @@ class Processes:
         self._idle: list[_Server] = []
         self._stopped = False
 
-    def run(self, command: Sequence[str], folder: Path) -> tuple[int, str]:
+    def run(self, command: Sequence[str], folder: Path, changed: Mapping[str, str] | None = None) -> tuple[int, str]:
         """The exit status and the output of a program, which keeps its temporary files in `folder`."""
         name, environment = Path(command[0]).name, os.environ | {"LC_ALL": "C", "TMPDIR": str(folder)}
+        environment.update(changed or {})
         with self._start(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as process:
             try:
                 output = process.communicate(timeout=MOST_SECONDS)[0].decode(errors="replace")

@@ -63,7 +63,7 @@ def bind(launch: PlannedLaunch, parameters: tuple[Parameter, ...], plan: Plan) -
         raise CellError(
             Reason.SIGNATURE,
             f"{launch.place}: {launch.kernel} takes {len(parameters)} arguments ({', '.join(map(str, parameters))}), "
-            f"but args lists {len(launch.args)}. Make the two agree.",
+            f"but args lists {len(launch.args)}. Make the two agree: default arguments are not applied.",
         )
     return [
         arg if isinstance(arg, Packed) else fitted(arg, parameter, parameter_name(launch, position), plan)

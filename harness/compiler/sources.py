@@ -20,11 +20,12 @@ from harness.errors import shown
 from harness.files import read_text
 from harness.results import CellError, Reason
 
-_GAP = r"(?:[ \t]|\\\n|/\*.*?\*/)*"
+_GAP = r"(?:[ \t]|\\\n|/\*.*?\*/)*+"
 _INCLUDE = re.compile(rf'(^{_GAP}#{_GAP}include\b{_GAP}|__has_include\s*\(\s*)(?:"([^"\n]+)"|<([^>\n]+)>|(\w+))', re.M)
 _NOT_LITERAL = re.compile(r'include\b(?!\s*["<])')
 _MACRO_TEST = re.compile(r"(?<!define )__has_include\s*\(\s*[A-Za-z_]")
 _MACRO_OPTION = re.compile(r"(?:(-D|--define-macro=)|-U|--undefine-macro=)(?!NDEBUG\b|_)([^=]+)(?:=(.*))?", re.S)
+FILE_OPTIONS = ("--pre-include=", "--options-file=")  # all that a snapshot takes from the options
 _DEPTH = 16  # of that folder, so that a name which begins with ../ stays within it
 _NOWHERE = re.compile(rf"harness_named/\d+/(?:0/){{{_DEPTH}}}")
 _WANTED = re.compile(rf"""{_NOWHERE.pattern}("[^"\n]+"|<[^\s"':>]+)""")
@@ -90,6 +91,8 @@ def snapshot(source: Path, include: tuple[Path, ...], options: tuple[str, ...], 
         for name in named:
             line = f"#include {name}>" if name.startswith("<") else f"#include {name}"
             scan.headers[_nowhere(number) + name] = scan.followed(f"{site.marker}{line}\n", site.folders)
+    of_options = [option.partition("=")[2] for option in options if option.startswith("--options-file=")]
+    scan.files += (file.resolve() for name in of_options if (file := source.parent / name).is_file())
     folders = [*(folder for site in scan.sites for folder in site.folders), *scan.testing]
     return Sources(
         source=source,

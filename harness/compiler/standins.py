@@ -36,7 +36,7 @@ _HEADERS = {
     "cuda/std/climits": r"U?(?:CHAR|SHRT|INT|LONG|LLONG)_(?:MIN|MAX)|CHAR_BIT",
 }
 _VERSION = "(1000 * __CUDACC_VER_MAJOR__ + 10 * __CUDACC_VER_MINOR__)"
-_MACROS = {
+MACROS = {
     "INFINITY": "::cuda::std::numeric_limits<float>::infinity()",
     "HUGE_VALF": "::cuda::std::numeric_limits<float>::infinity()",
     "HUGE_VAL": "::cuda::std::numeric_limits<double>::infinity()",
@@ -69,6 +69,18 @@ _MACROS = {
     "C10_HOST_DEVICE": "__host__ __device__",
     "CUDA_KERNEL_ASSERT": "assert",
 }
+# nvcc has these whatever a source includes.
+ALWAYS_DEFINED = {
+    "INFINITY",
+    "NAN",
+    "HUGE_VAL",
+    "HUGE_VALF",
+    "__linux__",
+    *(name for name in MACROS if name[:2] == "M_"),
+}
+WITH_DRIVER_API = ("cuda.h", "cudaTypedefs.h", "ATen/cuda/", "c10/cuda/")
+# What torch's headers would have brought along.
+_WITH_TORCH = "algorithm array cfloat cstdint cuda.h limits tuple type_traits utility"
 _TYPES = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned long", "ssize_t": "long"}
 _LIBRARY_TYPES = {
     "cufftReal": "float",
@@ -104,13 +116,17 @@ def is_host_header(name: str) -> bool:
     return name in _STANDARD or bool(_LIBRARIES.fullmatch(name))
 
 
-def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[str, ...]) -> str:
+def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[str, ...], for_nvcc: bool) -> str:
     """The lines that stand in for the host's headers.
 
-    `code` has no comments, and `asked` holds the words of the kernels' names and of the options.
+    `code` has no comments, and `asked` holds the words of the kernels' names and of the options. nvcc reads the
+    standard headers and the toolkit's itself.
     """
     code = re.sub(r"\bcuda\s*::\s*std\s*::\s*\w+", "", code)
-    own = {*macros, *re.findall(r"\b(?:using|struct|const(?:expr)?\s+\w+)\s+(\w+)\s*[={]", code)}
+    own = {
+        *(set(macros) - ALWAYS_DEFINED),
+        *re.findall(r"\b(?:using|struct|const(?:expr)?\s+\w+)\s+(\w+)\s*[={]", code),
+    }
     own.update(re.findall(r"\btypedef\b[^;]*?(\w+)\s*;", code))
     wanted = (words(code) | asked) - own
     headers = [header for header, pattern in _HEADERS.items() if any(re.fullmatch(pattern, word) for word in wanted)]
@@ -128,12 +144,16 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
             for name in names
             if level + name in named
         )
-    lines += [f"#ifndef {name}\n#define {name} {_MACROS[name]}\n#endif" for name in sorted(wanted & _MACROS.keys())]
+    if for_nvcc:
+        wanted -= {name for name in (*MACROS, *_LIBRARY_TYPES) if not name.startswith(("C10_", "CUDA_KERNEL", "cufft"))}
+        if any(name.startswith(("torch/", "ATen/", "c10/")) for name in absent):
+            lines += (f"#include <{header}>" for header in _WITH_TORCH.split())
+    lines += [f"#ifndef {name}\n#define {name} {MACROS[name]}\n#endif" for name in sorted(wanted & MACROS.keys())]
     types = _TYPES | _LIBRARY_TYPES if absent else _TYPES
     lines += [f"typedef {types[name]} {name};" for name in sorted(wanted & types.keys())]
-    if absent and "__linux__" in wanted:  # or it would stop at an #error about the system
+    if "__linux__" in wanted:
         lines.append("#ifndef __linux__\n#define __linux__ 1\n#endif")
-    if not re.search(r"\bnamespace\s+std\s*\{", code):
+    if not for_nvcc and not re.search(r"\bnamespace\s+std\s*\{", code):
         names = set(re.findall(r"\bstd\s*::\s*(\w+)", code))
         if re.search(r"\busing\s+namespace\s+std\s*;", code):
             lines.append("namespace std {}")

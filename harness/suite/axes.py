@@ -85,6 +85,18 @@ def refuse_too_many(count: int, node: Node) -> None:
         raise node.error(f"{node.name} makes {count} combinations; the limit is {MAX_CELLS}. Use fewer values.")
 
 
+def refuse_lookalikes(axes: Iterable[Node]) -> None:
+    """1, 1.0 and true would name one cell, although each gives other code."""
+    seen: dict[tuple[str, Value], Value] = {}
+    for axis in axes:
+        for value in read_values(axis):
+            if repr(first := seen.setdefault((axis.name, value), value)) != repr(value):
+                raise axis.error(
+                    f"{axis.name} has the values {first} and {value}, which are equal as numbers and would be one "
+                    "cell. Keep one, or give each a variant of its own."
+                )
+
+
 def identity(axes: Axes) -> frozenset[tuple[str, Value]]:
     return frozenset(axes.items())
 

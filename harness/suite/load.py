@@ -2,9 +2,7 @@
 
 import itertools
 import math
-import os
 import re
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,11 +12,21 @@ from harness.files import read_text
 from harness.results import Axes, Outcome, Reason
 from harness.settings import Build, build_setting, read_percentage
 from harness.suite.args import read_args, read_tolerance
-from harness.suite.axes import count_axes, distinct, read_axes, read_name, read_value, read_values, refuse_too_many
+from harness.suite.axes import (
+    count_axes,
+    distinct,
+    read_axes,
+    read_name,
+    read_value,
+    read_values,
+    refuse_lookalikes,
+    refuse_too_many,
+)
 from harness.suite.cells import Cell
 from harness.suite.document import Node, read_document
 from harness.suite.expr import SWITCHES, LimitError
-from harness.suite.functions import read_file, read_function, read_path
+from harness.suite.flags import read_options
+from harness.suite.functions import read_file, read_function
 from harness.suite.model import Function, Ship, Suite, Tree, Variant
 from harness.suite.plan import make_plan
 from harness.suite.scope import Scope
@@ -58,9 +66,6 @@ VARIANT_KEYS = (
     "was",
     "gate",
 )
-# nvcc is left to read these itself. They are large, and the toolkit's own headers must not be read from a copy too.
-_LIBRARY_FOLDER = re.compile(r"/(?:usr|opt|nix)/|/.*(?:-packages/|/cuda[\d.-]*/|/targets/\w+-linux/)")
-_WINDOWS_FOLDER = re.compile(r"(?<!\S)-I ?\S*[^\s\\]")
 _NOT_PLANTED = (Reason.UNNOTICED, Reason.LAUNCH_LIMIT, Reason.BUILD_ERROR)
 FAULTS = [reason for reason in Reason if reason.outcome is Outcome.FAILED and reason not in _NOT_PLANTED]
 _MOST_CELLS_PLANNED = 48
@@ -185,7 +190,7 @@ def _read_variant(
         _refuse_switches(own["defines"], swept, macros, source)
     reference = function(keys["reference"])
     precision = dtypes.PRECISIONS[_precision(own["precision"])] if "precision" in own else None
-    options, include = _read_options(keys, folder, tree, missing_ok)
+    options, include = read_options(keys, folder, source, tree, missing_ok)
     default_group = reference.name + (f" in {precision}" if precision else "")
     if "reference" in suite and function(suite["reference"]).path != reference.path:
         default_group = f"{reference.path.stem}.{default_group}"
@@ -234,41 +239,6 @@ def _refuse_switches(node: Node, configurations: Iterable[Axes], macros: Iterabl
             raise node.error(f'a macro would be the word "{word}", which #if takes for 0. Write true or false.')
 
 
-def _read_options(
-    keys: dict[str, Node], folder: Path, tree: Tree | None, missing_ok: bool
-) -> tuple[tuple[str, ...], tuple[Path, ...]]:
-    """Compiler flags and header folders. A folder given as a flag counts as `include`, so the cache sees it."""
-
-    def header_folder(item: Node, text: str) -> Path:
-        """One that lies beside the repository does not lie beside a copy of it."""
-        if tree and not Path(os.path.normpath(folder / text)).is_relative_to(tree.root):
-            return read_path(item, tree.working_tree / folder.relative_to(tree.root), text)
-        return read_path(item, folder, text, missing_ok=missing_ok)
-
-    include = [header_folder(item, item.text()) for item in _items(keys, "include")]
-    options, searched_last = [], []
-    uses_nvcc = "compiler" in keys and keys["compiler"].text() == "nvcc"
-    for item in _items(keys, "options"):
-        try:
-            words = iter(shlex.split(_WINDOWS_FOLDER.sub(lambda flag: flag[0].replace("\\", "/"), item.text())))
-        except ValueError as error:
-            raise item.error(f'cannot split the options "{item.text()}": {error}.') from None
-        for word in words:
-            if match := re.fullmatch(r"(?:-I|--include-path=?)(.*)", word):
-                include.append(header_folder(item, match[1] or next(words, ".")))
-            elif match := re.fullmatch(r"(?:-isystem|--system-include)=?(.*)", word):
-                name = match[1] or next(words, ".")
-                if uses_nvcc and _LIBRARY_FOLDER.match(name):
-                    options.append(f"-isystem={name}")
-                else:
-                    searched_last.append(header_folder(item, name))
-            elif match := re.fullmatch(r"(?:-include|--pre-include)(?:=(.*))?", word):
-                options.append(f"--pre-include={match[1] or next(words, '')}")
-            else:
-                options.append(word + next(words, "") if word in ("-D", "-U") else word)
-    return tuple(options), (*include, *searched_last)
-
-
 def _read_tuning(
     own: dict[str, Node], case_axes: set[str]
 ) -> tuple[tuple[Axes, ...], tuple[Axes, ...], frozenset[str]]:
@@ -283,6 +253,9 @@ def _read_tuning(
     for name in tuning.keys() & case_axes:
         raise tuning[name].error(f'"{name}" is both a case axis and a tuning axis. Rename one.')
     wider = {name: read_values(axis) for name, axis in own["sweep"].mapping(tuning).items()} if "sweep" in own else {}
+    sweeps = own["sweep"].mapping().values() if "sweep" in own else ()
+    products = (*_items(own, "params"), *_items(own, "defines"))
+    refuse_lookalikes([*(axis for each in products for axis in each.mapping().values()), *sweeps])
 
     def product(extra: dict[str, list[int | float | str | bool]]) -> tuple[Axes, ...]:
         params, defines = read_axes(own.get("params"), extra), read_axes(own.get("defines"), extra)

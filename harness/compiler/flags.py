@@ -1,0 +1,56 @@
+"""Which of a unit's options each compiler is given."""
+
+import re
+
+from harness.compiler.binary import Unit
+from harness.compiler.probes import is_request
+from harness.compiler.sources import split_macros
+from harness.suite.flags import listed, name_and_value
+
+USES_NVCC = "--compiler=nvcc"
+USES_NVRTC = "-D__CUDACC_RTC__"  # the project itself compiles with NVRTC
+
+_TARGETS = ("gpu-architecture", "gpu-code", "generate-code")
+# The harness decides what is made and where it goes. It links nothing, and no warning stops it.
+_NOT_FOR_ONE_FILE = re.compile(
+    r"c|compile|dc|device-[cw]|dw|dlink|device-link|link|lib|run|shared|cuda|cubin|fatbin|ptx|E|preprocess|x"
+    r"|M|MM|MM?D|MP|generate-\S*dependenc\S+|dependency-\S+|output-\S+|keep|keep-dir|save-temps|time|v|verbose|dryrun"
+    r"|library|library-path|linker-options|nvlink-options|archive-options|fatbin-options|cudart|cudadevrt|threads"
+    r"|relocatable-device-code|d?lto|dlink-time-opt|gen-opt-lto|Werror|pre-include|options-file"
+)
+# These leave device code as it is, and NVRTC refuses them.
+_NVCC_ONLY = re.compile(
+    r"optimize|g|debug|pg|profile|machine|compiler-bindir|allow-unsupported-compiler|forward-unknown\S+|default-stream"
+    r"|expt-relaxed-constexpr|(?:expt-)?extended-lambda|W\S+|cudafe-options|res(?:ource)?-usage|s(?:rc|ource)-in-ptx"
+    r"|(?:no-)?compress\S*|ftemplate-backtrace-limit|static-global-template-stub|device-entity-has-hidden-visibility"
+    r"|fPI[CE]|fpi[ce]|fopenmp|pthread|compiler-options"
+)
+# The host's options that reach device code. NVRTC is given them, so that it refuses and nvcc takes over.
+_SHAPES_TYPES = re.compile(r"-f(?:no-)?(?:(?:un)?signed-char|short-enums|short-wchar|pack-struct)")
+_REPEATABLE = re.compile(r"\w+-macro|ptxas-options|diag-\w+|system-include|include-path")
+
+
+def for_nvcc(unit: Unit, cc: int) -> list[str]:
+    """The architecture, and then the user's options, less those that the harness has acted on itself."""
+    targets, flags = [], []
+    for option in split_macros(unit.options)[1]:
+        name = name_and_value(option)[0]
+        if name in _TARGETS:
+            targets.append(option)
+        elif not (_NOT_FOR_ONE_FILE.fullmatch(name) or option in (USES_NVCC, USES_NVRTC) or is_request(option)):
+            flags.append(option)
+    # The GPU decides the architecture. Only a suffix, as in sm_90a, is the user's to add.
+    suffix = min(re.findall(rf"_{cc}([af])\b", " ".join(targets)), default="")
+    return [f"--gpu-architecture=sm_{cc}{suffix}", *flags]
+
+
+def for_nvrtc(unit: Unit, cc: int) -> list[str]:
+    """Of a flag that is given twice, nvcc takes the last. NVRTC would refuse it."""
+    flags: dict[str, str] = {}
+    for flag in for_nvcc(unit, cc):
+        name, value = name_and_value(flag)
+        if name == "ptxas-options":
+            flags |= {f"{name}={word}": f"--{name}={word}" for word in listed(value or "") if word != "-v"}
+        elif not _NVCC_ONLY.fullmatch(name) or _SHAPES_TYPES.search(flag):
+            flags[flag if _REPEATABLE.fullmatch(name) else name] = flag
+    return list(flags.values())
