@@ -2,6 +2,7 @@
 
 import os
 import sys
+from types import SimpleNamespace
 
 import pytest
 from support import KERNEL, SUITE, write_suite
@@ -12,6 +13,7 @@ from harness.compiler.hostcode import device_code
 from harness.compiler.nvrtc import Nvrtc
 from harness.compiler.pool import Pool
 from harness.compiler.probes import member_option
+from harness.compiler.signature import Parameter, bind
 from harness.compiler.sources import snapshot
 from harness.errors import HarnessError
 from harness.results import CellError
@@ -130,6 +132,12 @@ def test_a_member_that_is_not_public_is_called_so(nvrtc, tmp_path):
     text = "class P { protected: float a; };\n__global__ void twice(P p) {}"
     error = refusal(nvrtc, tmp_path, text, (member_option("twice#0", ".a"),))
     assert (error.reason, "is not public" in error.message) == ("signature", True)
+
+
+def test_a_launch_that_leaves_out_a_default_is_told_so():
+    launch = SimpleNamespace(place="suite.yaml:1", kernel="twice", args=())
+    with pytest.raises(CellError, match="default arguments are not applied"):
+        bind(launch, (Parameter.of(403),), None)
 
 
 def test_any_order_of_words_declares_shared_memory(nvrtc, tmp_path):

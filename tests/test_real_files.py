@@ -63,7 +63,7 @@ def build(nvrtc, folder, text, options=(), kernel="twice"):
         "#include <thrust/device_vector.h>\n#include <cublas_v2.h>\nusing namespace thrust;\ncublasHandle_t handle;",
         "struct Both { int a; int on_host() { return a; } __device__ int on_device() { return a; } };",
         "template <class T, bool R = sizeof(T) >= 4> struct X;\ntemplate <int N = 1 << 2> void f() {}",
-        "#include <exception>\nstruct Error : std::exception { const char* what() const noexcept override; };",
+        "#include <exception>\nstruct E : std::exception { virtual ~E(); };\nstatic_assert(sizeof(std::size_t) == 8);",
         "template <class F> void each(F) {}\nvoid f() { each([&] __device__(int) {}); }",
         "#include <vector>\ntemplate <class... T> struct B { B() : d{sizeof(T)...} {} std::vector<int> d; };\n"
         "using S = B<float, float>;\nvoid f(S&) {}",
@@ -150,7 +150,8 @@ def test_nvcc_compiles_a_program_whole(tmp_path, device):
 @pytest.mark.skipif(toolkit.find_nvcc() is None, reason="needs a CUDA toolkit")
 def test_nvcc_gives_the_same_cubin_anywhere_and_sees_errors_in_host_code(nvrtc, tmp_path):
     (tmp_path / "other").mkdir()
-    assert len({build(nvrtc, folder, KERNEL, (nvcc.OPTION,)).digest for folder in (tmp_path, tmp_path / "other")}) == 1
+    text = "namespace { __global__ void twice(float* y) { *y *= 2; } }"
+    assert len({build(nvrtc, folder, text, (nvcc.OPTION,)).digest for folder in (tmp_path, tmp_path / "other")}) == 1
     with pytest.raises(CellError, match=r"kernel\.cu:5: error"):
         build(nvrtc, tmp_path, KERNEL + "int main() { return missing; }", (nvcc.OPTION,))
 

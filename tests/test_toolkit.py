@@ -55,7 +55,8 @@ def test_the_headers_beside_nvrtc_are_used_when_another_toolkit_is_found_first(t
     assert used(tmp_path, (13, 0)) == ["nvrtc/include"]
 
 
-def test_a_missing_header_is_explained_by_a_toolkit_of_another_release(tmp_path, machine):
+def test_a_missing_header_is_explained_by_a_toolkit_of_another_release(tmp_path, machine, monkeypatch):
+    monkeypatch.setattr(toolkit, "find_nvcc", lambda: None)  # which would bring its own headers
     nvrtc = Nvrtc()
     machine({"system/include": 11080}, cudart="system/include")
     (source := tmp_path / "kernel.cu").write_text("#include <cuda_fp16.h>\n" + KERNEL)

@@ -26,8 +26,9 @@ _OF_THE_HOST = re.compile(
     r"|HUGE_VAL[FL]?|INFINITY|NAN|MAXFLOAT|DECIMAL_DIG|EOF|BUFSIZ|CLOCKS_PER_SEC|E(?:DOM|RANGE|INVAL|NOMEM)|PRI[diuxX]\w+"
     r"|BYTE_ORDER|(?:BIG|LITTLE)_ENDIAN|offsetof|errno|std(?:in|out|err)|alloca"
 )
+_NAMED_AS_THEIR_MACROS = "cublas cudnn cufft curand cusolver cusparse nccl nvml nvtx mpi boost fmt gtest"
 # By the start of a library's headers, the macros that it may define.
-_OF_LIBRARIES = {
+_OF_LIBRARIES: dict[tuple[str, ...], str] = {
     ("torch/", "ATen/", "c10/", "THC/"): r"(?:TORCH|C10|AT|CAFFE2|PYBIND11|PY)_\w+",
     ("pybind11/", "nanobind/", "Python.h"): r"(?:PYBIND11|NB|PY|Py)_\w+",
     ("cub/", "thrust/"): r"(?:CUB|THRUST|_?CCCL)_\w+",
@@ -35,10 +36,7 @@ _OF_LIBRARIES = {
     ("opencv2/",): r"CV_\w+",
     ("helper_",): r"MIN|MAX|EXIT_WAIVED|checkCudaErrors|getLastCudaError",
     ("sys/param.h",): r"MIN|MAX",
-    **{
-        (stem,): rf"{stem.upper()}_\w+"
-        for stem in "cublas cudnn cufft curand cusolver cusparse nccl nvml nvtx mpi boost fmt gtest".split()  # noqa: SIM905
-    },
+    **{(stem,): rf"{stem.upper()}_\w+" for stem in _NAMED_AS_THEIR_MACROS.split()},
 }
 
 

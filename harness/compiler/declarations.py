@@ -198,7 +198,7 @@ class _Reader:
                     break
             elif token == "{" and not has_value and _TAGS.intersection(head):
                 kind = Kind.TYPE
-                names.update(head)
+                names.update(head[: head.index(":")] if ":" in head else head)
                 if "enum" in head:
                     names.update(tokens[at : self._closer[at]])
                 else:

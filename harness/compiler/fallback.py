@@ -18,7 +18,7 @@ from harness.suite.flags import name_and_value
 
 _PLACE = re.compile(r".*?:\d+(?=[:\d]*: )")
 _UNDEFINED = re.compile(r'error: identifier "(?!__|typeof)(\w+)" is undefined')
-_PLAIN_MISTAKE = re.compile(r'error: (?:expected a ";"|static assertion failed|#error)')
+_PLAIN_MISTAKE = re.compile(r'error: (?:expected a ";"|static assertion failed|#error)|has no kernel .* is undefined')
 _GNU_SYNTAX = re.compile(r"__attribute|typeof|asm|__restrict\b|__builtin")
 
 
@@ -74,10 +74,8 @@ class Fallback:
         remedy = f"Install nvcc {self._major} and g++"
         if code.doubt:
             raise CellError(Reason.UNSUPPORTED, f"{self._sources.located(code.doubt)} {remedy}.")
-        names = tested.set_by_the_host() | tested.set_by_libraries(code.absent)
+        names = tested.set_by_the_host() | tested.set_by_libraries(code.absent) | _driver_version(tested, code)
         names |= {f"__has_include(<{name}>)" for name in tested.headers if standins.is_host_header(name)}
-        if not any(name.startswith(standins.WITH_DRIVER_API) for name in code.absent):
-            names |= tested.macros & {"CUDA_VERSION"} - tested.given
         if names:
             raise _unsure(names, "nvcc or a header of the host's, and there is no nvcc to ask", remedy)
         return False
@@ -88,9 +86,7 @@ class Fallback:
             return True
         first, _, quoted = error.message.partition("\n")
         is_whole = (code.text, code.headers) == (self._sources.text, self._sources.headers)
-        if is_whole and (
-            " has no kernel " in first or (_PLAIN_MISTAKE.search(first) and not _GNU_SYNTAX.search(quoted))
-        ):
+        if is_whole and _PLAIN_MISTAKE.search(first) and not _GNU_SYNTAX.search(quoted):
             return True
         headers, undefined = self._headers(), _UNDEFINED.search(first)
         return headers is None or bool(is_whole and undefined and undefined[1] not in headers.words)
@@ -109,14 +105,17 @@ class Fallback:
             raise of_whole
         headers = self._headers()
         assert headers is not None
-        missing = set(code.absent) - headers.installed
+        missing = sorted(set(code.absent) - headers.installed)
         lacks_header = any(f"{name}: No such file" in of_whole.message for name in missing)
-        remedy = "Name their folder under include:"
+        not_found, remedy = (
+            f"headers that were not found ({', '.join(missing[:6])})",
+            "Name their folder under include:",
+        )
         if code.doubt:
-            message = f"{self._sources.located(code.doubt)} nvcc cannot compile the file whole: {of_whole.message}"
+            message = f"{self._sources.located(code.doubt)} The host code needs {not_found}. {remedy}."
             raise CellError(Reason.UNSUPPORTED, message) if lacks_header else of_whole
-        if names := tested.set_by_libraries(missing):
-            raise _unsure(names, f"headers that were not found ({', '.join(sorted(missing))})", remedy)
+        if missing and (names := (tested.set_by_libraries(missing) | _driver_version(tested, code)) - headers.macros):
+            raise _unsure(names, not_found, remedy)
         try:
             return self._nvcc(device_code(self._sources, self._unit, headers.installed))
         except (CompilerCrashError, MissingHeaderError):
@@ -124,12 +123,22 @@ class Fallback:
         except CellError as error:
             if refusal and _same_place(refusal, error):
                 raise refusal from None
-            raise (error if lacks_header else of_whole) from None
+            if not lacks_header:
+                raise of_whole from None
+            if error.reason is not Reason.COMPILE_ERROR:
+                raise
+            raise CellError(error.reason, f"{error.message}\nIt may need {not_found}. {remedy}.") from None
 
     def _nvcc(self, code: DeviceCode | None) -> Binary:
         return nvcc.compile_unasked(
             self._unit, self._sources, self._cc, self._flags, self._processes, code, self._as_ptx
         )
+
+
+def _driver_version(tested: Conditions, code: DeviceCode) -> set[str]:
+    """CUDA_VERSION, if it is tested and no header is known to bring it."""
+    is_brought = any(name.startswith(standins.WITH_DRIVER_API) for name in code.absent)
+    return set() if is_brought else {"CUDA_VERSION"}.intersection(tested.macros - tested.given)
 
 
 def _same_place(one: CellError, other: CellError) -> bool:

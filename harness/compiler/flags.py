@@ -25,7 +25,7 @@ _NVCC_ONLY = re.compile(
     r"|(?:no-)?compress\S*|ftemplate-backtrace-limit|static-global-template-stub|device-entity-has-hidden-visibility"
     r"|fPI[CE]|fpi[ce]|fopenmp|pthread|compiler-options"
 )
-# The host's options that reach device code. NVRTC is given them, so that it refuses and nvcc takes over.
+# The host's options that may reach device code. NVRTC is given them, so that it refuses and nvcc takes over.
 _SHAPES_TYPES = re.compile(r"-f(?:no-)?(?:(?:un)?signed-char|short-enums|short-wchar|pack-struct)")
 _REPEATABLE = re.compile(r"\w+-macro|ptxas-options|diag-\w+|system-include|include-path")
 

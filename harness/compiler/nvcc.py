@@ -25,6 +25,7 @@ OPTION = USES_NVCC
 _ALWAYS = ("--expt-relaxed-constexpr", "--extended-lambda")
 _ENVIRONMENT = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
 _HOST_COMPILER = re.compile(r"(?:-ccbin|--compiler-bindir)[= ]\S+|-?-allow-unsupported-compiler")
+_PRELUDE = "harness_prelude.cuh"
 _ASKING = threading.Lock()  # so that the threads for several targets share one answer
 _OPTIONS_FILES = re.compile(r"(?:-optf|--options-file)[= ](\S+)")
 
@@ -115,14 +116,17 @@ def compile_unasked(
     """
     flags = [*_output(as_ptx), "-MD", "-MF", dependencies.RULE_FILE, *flags]
     if code:
-        sources = replace(sources, text=code.prelude + code.text, headers=code.headers)
+        sources = replace(sources, text=code.text, headers=code.headers | {_PRELUDE: code.prelude})
+        flags.append(f"--pre-include={_PRELUDE}")  # before the user's macros
     with _run(unit, sources, cc, flags, processes, _without_further_folders()) as (folder, log):
         read = dependencies.each_digest(dependencies.listed_in(folder))
         return replace(_binary(unit, folder, log, as_ptx), system_headers=read)
 
 
 def _output(as_ptx: bool) -> tuple[str, ...]:
-    return ("--ptx", "-lineinfo") if as_ptx else ("--cubin", "--keep", "-Xptxas=-v")
+    """The symbols of an unnamed namespace hold a hash of the source's path, which would be a temporary folder's."""
+    kind = ("--ptx", "-lineinfo") if as_ptx else ("--cubin", "--keep", "-Xptxas=-v")
+    return *kind, "-Xcicc=--orig_src_path_name=unit.cu"
 
 
 def _binary(unit: Unit, folder: Path, log: str, as_ptx: bool) -> Binary:

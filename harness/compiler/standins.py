@@ -80,7 +80,7 @@ ALWAYS_DEFINED = {
 }
 WITH_DRIVER_API = ("cuda.h", "cudaTypedefs.h", "ATen/cuda/", "c10/cuda/")
 # What torch's headers would have brought along.
-_WITH_TORCH = "algorithm array cfloat cstdint cuda.h limits tuple type_traits utility"
+_WITH_TORCH = "algorithm array cfloat cstdint limits tuple type_traits utility"
 _TYPES = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned long", "ssize_t": "long"}
 _LIBRARY_TYPES = {
     "cufftReal": "float",
@@ -148,6 +148,8 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
         wanted -= {name for name in (*MACROS, *_LIBRARY_TYPES) if not name.startswith(("C10_", "CUDA_KERNEL", "cufft"))}
         if any(name.startswith(("torch/", "ATen/", "c10/")) for name in absent):
             lines += (f"#include <{header}>" for header in _WITH_TORCH.split())
+        if any(name.startswith(WITH_DRIVER_API) for name in absent):
+            lines.append("#include <cuda.h>")
     lines += [f"#ifndef {name}\n#define {name} {MACROS[name]}\n#endif" for name in sorted(wanted & MACROS.keys())]
     types = _TYPES | _LIBRARY_TYPES if absent else _TYPES
     lines += [f"typedef {types[name]} {name};" for name in sorted(wanted & types.keys())]
