@@ -17,7 +17,8 @@ ARGUMENTS = """\
   passed__every_kind:
     host:
       function: ops::twice<{float32}, {2 * 16}>
-      args: [{shape: {sizes: [3, n]}, x: x, tile: [4, 5]}, y, 0, 1.5, 1, true, [1, 2], [10, 20, 30], {sizes: [8, 9]}, stream]
+      args: [{shape: {sizes: [3, n]}, x: x, tile: [4, 5]}, y, 0, 1.5, 1, true, [1, 2], [10, 20, 30], {sizes: [8, 9]},
+             stream]
   passed__overloaded: {host: [zero: y, {function: ops::overloaded, args: [n, x, y]}]}
   signature__another_type: {host: {function: ops::of_doubles, args: [n, x, y]}}
   signature__too_few: {host: {function: ops::of_doubles, args: [n, y]}}
@@ -80,7 +81,9 @@ def test_resources_are_those_of_the_launches_that_it_makes(device):
 def test_the_recipes_pass(tmp_path, device):
     """They are steps of one variant, so that nvcc runs once."""
     recipes = (ROOT / "docs" / "launchers.md").read_text().partition("## Recipes")[2]
-    source = re.sub(r'#include "\w+.cu"', '#include "project.cu"', "".join(re.findall(r"```cuda\n(.*?)```", recipes, re.S)))
+    source = re.sub(
+        r'#include "\w+.cu"', '#include "project.cu"', "".join(re.findall(r"```cuda\n(.*?)```", recipes, re.S))
+    )
     args, steps, results = {}, [], []
     for recipe in map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", recipes, re.S)):
         function, own = recipe["host"]["function"], yaml.safe_load(HEAD)["args"] | recipe.get("args", {})

@@ -55,6 +55,7 @@ class Binary:
     layout: Layout | None = field(default=None, repr=False)  # of a library for the CPU device
     texts: dict[str, str] = field(default_factory=dict, repr=False)  # and the source files that have its barriers
     launcher: Launcher | None = field(default=None, repr=False)
+    system_headers: dict[str, str] = field(default_factory=dict, repr=False)  # see `nvcc.compile_unasked`
 
     @cached_property
     def digest(self) -> str:
@@ -62,10 +63,4 @@ class Binary:
 
 
 def code_digest(ptx: str) -> str:
-    code = re.sub(r"^(?://|\.target|\.version).*", "", ptx, flags=re.M)
-    return hashlib.sha256(without_path_hash(code).encode()).hexdigest()
-
-
-def without_path_hash(text: str) -> str:
-    """nvcc puts a hash of its working folder in the symbols of what is private to a file."""
-    return re.sub(r"_[0-9a-f]{8}_7_unit_cu_", "_", text)
+    return hashlib.sha256(re.sub(r"^(?://|\.target|\.version).*", "", ptx, flags=re.M).encode()).hexdigest()

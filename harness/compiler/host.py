@@ -118,7 +118,7 @@ class CpuCompiler:
         compiled = self._nvrtc.compile(unit, sources, cc, as_ptx=True)
         symbols = [kernel.symbol for kernel in compiled.kernels.values()]
         binary = self._host.translate_source(compiled.image.decode(), symbols, sources.by_name)
-        return replace(binary, kernels=compiled.kernels)
+        return replace(binary, kernels=compiled.kernels, system_headers=compiled.system_headers)
 
 
 def with_returns_spelt_out(texts: dict[str, str], everything: Collection[str]) -> dict[str, str]:

@@ -25,16 +25,25 @@ def compile_launcher(unit: Unit, sources: Sources, cc: int, flags: list[str], pr
     """The image is the library for a GPU. `flags` name the architecture, and hold the user's options."""
     architecture, options = flags[0].rpartition("sm_")[2], flags[1:]
     target = f"--generate-code=arch=compute_{architecture},code=sm_{architecture}"
-    command = ["--compile", "--keep", "-lineinfo", "-Xptxas=-v", target, _ONE_SECTION_EACH, *options]
+    command = [
+        "--compile",
+        "--keep",
+        "-lineinfo",
+        "-Xptxas=-v",
+        target,
+        _ONE_SECTION_EACH,
+        *nvcc.STABLE_NAMES,
+        *options,
+    ]
     header = Path(entry.__file__).with_suffix(".cuh").read_text(encoding="utf-8")
     calls = f'#line 1 "{entry.FILE}.cuh"\n{header}#line 1 "{entry.FILE}"\n' + "\n".join(unit.entries) + "\n"
     try:
-        with nvcc.run(replace(unit, kernels=()), sources, cc, command, processes, calls) as (folder, log):
+        with nvcc.run(replace(unit, kernels=()), sources, cc, command, processes, appended=calls) as (folder, log):
             ptx = (folder / "unit.ptx").read_text(errors="replace").replace(str(folder), "")
             linker = Linker(folder, options, processes)
             stand_in, for_gpu, libraries = linker.link(shown(sources.source))
             launcher = Launcher(
-                _parameters(linker.symbols), stand_in, libraries, nvcc.major_version(), ptx, sources.by_name
+                _parameters(linker.symbols), stand_in, libraries, nvcc.release()[0], ptx, sources.by_name
             )
             code = code_digest(_LINES.sub("", ptx))
             return Binary(for_gpu, _kernels(ptx, log, linker), code, launcher=launcher)

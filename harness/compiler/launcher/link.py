@@ -16,6 +16,7 @@ _FOLDER = Path(__file__).parent
 _GUARDED = ("exit", "abort", "__assert_fail")
 _ON_GPU = ("cudaMalloc", "cudaMallocAsync", "cudaFree", "cudaFreeAsync", "cudaSetDevice", "cudaDeviceReset")
 _EXPORTS = "{ global: harness_entry_*; harness_start; harness_finish; harness_guarded; harness_p*; local: *; };"
+_HOST_COMPILER = re.compile(r"--?(?:ccbin|compiler-bindir|allow-unsupported-compiler)")
 # By how the names of their functions begin.
 _LIBRARIES = {
     "_*cuda[A-Z]": "cudart",
@@ -59,13 +60,11 @@ class Linker:
                 for number, (symbol, name) in enumerate(stubs.items())
             )
             (self._folder / "stubs.c").write_text("\n".join(("void harness_missing(const char*);", *lines)))
-            self._run(str(nvcc.program()), "--compile", "-Xcompiler=-fPIC", "stubs.c")
+            self._nvcc("--compile", "-Xcompiler=-fPIC", "stubs.c")
             files.append("stubs.o")
         for_linker = ",".join(("--gc-sections", "--version-script=exports", "-s", *(f"--wrap={f}" for f in wrapped)))
         alone = ("--cudart=none", "--cudadevrt=none", "--no-device-link", "-ldl", "-lpthread", "-lrt")
-        self._run(
-            str(nvcc.program()), "--shared", *self._options, *files, *alone, f"-Xlinker={for_linker}", "-o=unit.so"
-        )
+        self._nvcc("--shared", *self._options, *files, *alone, f"-Xlinker={for_linker}", "-o=unit.so")
         return (self._folder / "unit.so").read_bytes()
 
     def _support(self, runtime: str) -> str:
@@ -77,7 +76,7 @@ class Linker:
                 file.write_bytes(built)
             else:
                 flags = ("--compile", "-std=c++17", "-O1", "-w", "-Xcompiler=-fPIC", f"--default-stream={streams}")
-                self._run(str(nvcc.program()), *flags, str(_FOLDER / f"{runtime}.cpp"))
+                self._nvcc(*flags, str(_FOLDER / f"{runtime}.cpp"))
                 cache.store_bytes(key, file.read_bytes())
         return file.name
 
@@ -93,6 +92,9 @@ class Linker:
                     f"{source} uses {name}, and does not define it. Define it there, or #include the file that does.",
                 )
         return {symbol: name.partition("(")[0].replace('"', "") for symbol, name in names.items()}
+
+    def _nvcc(self, *arguments: str) -> None:
+        self._run(str(nvcc.required()), *filter(_HOST_COMPILER.match, self._options), *arguments)
 
     def _run(self, *command: str) -> str:
         status, output = self._processes.run(command, self._folder)

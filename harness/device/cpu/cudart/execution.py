@@ -55,7 +55,6 @@ class _Execution(Runtime):
         self._textures: dict[int, Span] = {}
         self._undelivered: list[tuple[Rows, NDArray[np.uint8]]] = []
         self._is_running = False
-        self.launches = 0
 
     @contextlib.contextmanager
     def running(self, who: str, arrays: Sequence[Span], order: Order) -> Iterator[None]:
@@ -164,7 +163,6 @@ class _Execution(Runtime):
     def _launch(self, launch: PlannedLaunch, arguments: list[bytes]) -> None:
         spans = [*self._arrays, *map(_span, self.allocations.values()), *self._textures.values()]
         run = self._kernels.program(launch.kernel).prepare(launch, arguments, spans, self._order)
-        self.launches += 1
         with self._opened(self.closed()):
             run()
 

@@ -7,7 +7,7 @@ import mmap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.compiler.binary import Kernel, without_path_hash
+from harness.compiler.binary import Kernel
 from harness.device.cpu.cudart.loaded import Loaded
 from harness.device.cpu.cudart.runtime import Allocation, Memory, Rows, Runtime
 from harness.device.cpu.textures import Texture
@@ -118,7 +118,7 @@ class _Tracing(Runtime):
     def _variable(self, symbol: str, size: int) -> int:
         if symbol not in self._variables:
             self._variables[symbol] = self.unmapped(size)
-            self._record("variable", without_path_hash(symbol))
+            self._record("variable", symbol)
         return self._variables[symbol]
 
     def _texture(self, texture: Texture) -> int:
@@ -150,5 +150,5 @@ class _Tracing(Runtime):
     def _launch(self, launch: PlannedLaunch, arguments: list[bytes]) -> None:
         if len(self.launches) < _MOST_LAUNCHES:
             self.launches[launch] = None
-        symbol = without_path_hash(self.kernels[launch.kernel].symbol)
+        symbol = self.kernels[launch.kernel].symbol
         self._work(symbol, launch.grid, launch.block, launch.shared, launch.cooperative, launch.cluster, arguments)
