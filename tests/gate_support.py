@@ -120,4 +120,4 @@ class Scenarios:
             for share in job.shares(slots):
                 with open_context(ON_GPU, settings, Listener()) as context, open_builder(context, settings) as builder:
                     answers.append(job.answer(share, context, builder))
-        return job.conclude(answers, lambda found: found, Provenance())
+            return job.conclude(answers, lambda found: found, Provenance())

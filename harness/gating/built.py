@@ -100,6 +100,7 @@ def build_and_examine(
         changes={key: replace(change, lacks_base=key.suite in lacking) for key, change in found.changes.items()},
         notices=(*found.notices, *notices),
         reached=found.reached | _reached(share, found, made),
+        called=found.called | _reached([cell for cell in share if cell.variant.call], found, made),
     )
     return _reworded(found, lambda text: base.with_commit_paths(theirs.with_own_paths(ours.with_own_paths(text))))
 

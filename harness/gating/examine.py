@@ -124,6 +124,7 @@ def examine(
         notices=(*targets.notices, *changes.notices),
         held=held,
         reached=frozenset(changes.reads.reached),
+        called=frozenset(changes.reads.called),
         lacking=frozenset(changes.reads.lacking),
     )
 

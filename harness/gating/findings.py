@@ -72,6 +72,7 @@ class GateFindings:
     reached: frozenset[str]  # as in `Reads`
     lacking: frozenset[Lacking]
     held: Held = Held()
+    called: frozenset[str] = frozenset()  # as in `Reads`
 
 
 def merge_gates(parts: Sequence[GateFindings]) -> GateFindings:
@@ -85,6 +86,7 @@ def merge_gates(parts: Sequence[GateFindings]) -> GateFindings:
         removed=tuple(cell for part in parts for cell in part.removed),
         notices=tuple(dict.fromkeys(notice for notices in in_order for notice in notices)),
         reached=frozenset(name for part in parts for name in part.reached),
+        called=frozenset(name for part in parts for name in part.called),
         lacking=frozenset(each for part in parts for each in part.lacking),
         held=Held(
             results=tuple(sorted((each for part in parts for each in part.held.results), key=repr)),

@@ -148,7 +148,7 @@ def conclude(comparison: Comparison, findings: GateFindings, origin: Provenance)
         notices=(*accepted, *required, *removal_notices(findings.removed), *findings.notices, *findings.held.notices),
         gaps=(*run.gaps, *findings.held.gaps),
     )
-    return with_unseen(run, findings, base, comparison.head, selection)
+    return with_unseen(run, findings, base, comparison.head, selection, policy.accept_change, comparison.options)
 
 
 def _unchecked(change: CellChange, interrupted: bool) -> CellFindings:

@@ -3,8 +3,9 @@
 import contextlib
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from harness.compiler.declarations import without_comments
@@ -40,15 +41,22 @@ class Coverage:
         patterns = ", ".join(f'"{pattern}"' for pattern in self.added)
         return [f"ungated has gained {patterns}. Kernel files there need no suite."] if patterns else []
 
-    def gaps(self, reached: Collection[str], diff: Diff) -> list[str]:
-        """`reached` names what the cells read, relative to the repository. With "." it may be any file."""
+    def gaps(self, reached: Collection[str], diff: Diff, matters: Callable[[str, list[str]], bool]) -> list[str]:
+        """`reached` names what the cells read, relative to the repository. With "." it may be any file.
+
+        `matters` says whether the edit of a header with no device code may reach the kernels of some files.
+        """
         if "." in reached:
             return []
         changed = self._unreached(self.changed, reached)
         files = [file for file in changed if _holds_kernels(file)]
         if headers := [file for file in changed if file.suffix in C_SUFFIXES and file not in files]:
             others = self._unreached((name for name in diff.names if name.endswith(C_SUFFIXES)), reached)
-            files += _included_by_kernels(others).intersection(headers)
+            included = _included_by_kernels(others)
+            sources = [str(file.relative_to(self.repository)) for file in included if file.suffix in CUDA_SUFFIXES]
+            for header in included.intersection(headers):
+                if matters(str(header.relative_to(self.repository)), sources):
+                    files.append(header)
         if not files:
             return []
         example = json.dumps(str(min(files).relative_to(self.project)), ensure_ascii=False)
@@ -57,14 +65,18 @@ class Coverage:
             f"Write a suite with harness init, or list it in the settings:  ungated = [{example}]"
         ]
 
+    def is_ungated(self, name: str) -> bool:
+        file = self.repository / name
+        within = file.is_relative_to(self.project)
+        return within and any(_pattern(text).match(str(file.relative_to(self.project))) for text in self.ungated)
+
     def _unreached(self, names: Iterable[str], reached: Collection[str]) -> list[Path]:
-        exempt = [_pattern(text) for text in self.ungated]
         files = []
-        for file in (self.repository / name for name in names if name not in reached):
+        for file in (self.repository / name for name in names if name not in reached and not self.is_ungated(name)):
             if not (file.is_relative_to(self.project) and file.is_file()):
                 continue
             is_reached_link = file.is_symlink() and file.resolve() in {self.repository / name for name in reached}
-            if not is_reached_link and not any(each.match(str(file.relative_to(self.project))) for each in exempt):
+            if not is_reached_link:
                 files.append(file)
         return files
 
@@ -103,6 +115,7 @@ def _is_moved(edit: Edit, edits: Sequence[Edit], repository: Path, base: Path) -
     return any(has_same_code(old, file) for old in namesakes or deleted if old.suffix == file.suffix)
 
 
+@cache
 def _pattern(text: str) -> re.Pattern[str]:
     """As in .gitignore: one without an inner slash matches at any depth, and a folder stands for all within it."""
     start = "" if "/" in text.rstrip("/") else _GLOB["**/"]

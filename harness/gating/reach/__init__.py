@@ -1,1 +1,1 @@
-"""Which files the cells reach: those that the base lacks, and the changed kernels that have no suite."""
+"""Which files the cells reach: those that the base lacks, and the changed code that no suite runs."""

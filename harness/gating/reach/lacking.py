@@ -53,6 +53,7 @@ class Reads:
 
     def __init__(self, base: Checkout, head: Checkout) -> None:
         self.reached: set[str] = set()  # relative to the repository. "." means that any file may have been read
+        self.called: set[str] = set()  # those of them that a `call` has read, or its build
         self.lacking: list[Lacking] = []
         self._diff, self._base = base.diff, base.root
         self._working_tree = head.working_tree or head.root
@@ -78,6 +79,9 @@ class Reads:
         lacking = [Lacking(shown(file), origin, keys) for file, origin in origins.items() if origin]
         self.lacking += lacking
         return lacking
+
+    def add_called(self, files: Iterable[Path]) -> None:
+        self.called.update(filter(None, map(self._name, files)))
 
     def _find_name(self, file: Path) -> str | None:
         roots = (*self._copies, self._working_tree)

@@ -20,6 +20,8 @@ def note_observed(reads: Reads, cells: Sequence[Cell], twins: Mapping[Cell, Cell
     for ours in grouped(cells, lambda cell: cell.key.variant_key):
         variant = ours[0].variant
         by_head = {file for function in variant.functions for file in files(python.head, function)}
+        if variant.call:
+            reads.add_called(files(python.head, variant.call))
         if variant.call and ANYTHING in python.head.reads(variant.call):
             by_head.add(python.head.files(variant.call).tree.root)
         theirs = {function for cell in ours if cell in twins for function in twins[cell].variant.functions}

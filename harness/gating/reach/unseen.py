@@ -1,24 +1,40 @@
-"""What the cells' verdicts do not show: deleted suites, files that the base lacks, and kernels that have no suite."""
+"""What the verdicts do not show: deleted suites, files that the base lacks, and code that no suite runs."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from harness.errors import shown
+from harness.errors import HarnessError, shown
+from harness.gating.accepting import selected
 from harness.gating.findings import GateFindings
 from harness.gating.pairing.pairs import match_suites
+from harness.gating.reach.codebase import Sides
+from harness.gating.reach.headers import may_reach_kernels
 from harness.gating.reach.lacking import Origin, Reads, with_lacking
 from harness.gating.reach.observed import note_borrowed
+from harness.gating.reach.unrun import has_host_changes, launcher_gaps, unrun_launchers
+from harness.options import Options
 from harness.pipeline.select import Selection
 from harness.project.checkout import Checkout
 from harness.project.footprint import footprint
 from harness.results import Reason, Run
+from harness.suite.cells import Cell, expand
 
 _NOT_FOUND = re.compile("open source file|No such file")
 
 
-def with_unseen(run: Run, findings: GateFindings, base: Checkout, head: Checkout, selection: Selection) -> Run:
+def with_unseen(
+    run: Run,
+    findings: GateFindings,
+    base: Checkout,
+    head: Checkout,
+    selection: Selection,
+    accept_change: str | None,
+    options: Options,
+) -> Run:
     """It runs where the command does, on merged findings, because a fleet's slots have only some of the files."""
     if base.diff is None or base.coverage is None:
         return run
@@ -30,8 +46,39 @@ def with_unseen(run: Run, findings: GateFindings, base: Checkout, head: Checkout
         reads.add((), footprint(selection.every).files)  # also those that -k or `where` has left out
     run = with_lacking(run, lacking, reads.reached, base)
     notices = (*_deleted_suites(base, head), *base.coverage.notices(), *run.notices)
-    gaps = base.coverage.gaps(reads.reached, base.diff) if selection.is_whole else []
+    sides = Sides.of(base)
+    gaps = base.coverage.gaps(reads.reached, base.diff, partial(may_reach_kernels, sides)) if selection.is_whole else []
+    if has_host_changes(sides):
+        gaps += _unrun(sides, findings, base, selection, accept_change, options)
     return replace(run, notices=notices, gaps=(*run.gaps, *_out_of_reach(findings), *gaps))
+
+
+def _unrun(
+    sides: Sides,
+    findings: GateFindings,
+    base: Checkout,
+    selection: Selection,
+    accept_change: str | None,
+    options: Options,
+) -> Iterator[str]:
+    """The gaps for changed launchers of the kernels that were asked for."""
+    assert base.coverage
+    is_ungated = base.coverage.is_ungated
+    called = {name for file in findings.called.intersection(sides.head.files) for name in sides.head.unit(file)}
+    former: list[Cell] = []
+    for suite in base.suites + base.deleted_suites:
+        if suite.name not in base.lent:
+            with contextlib.suppress(HarnessError):  # the gate reports that suite as faulty
+                former += expand(suite, sweep=options.sweep)
+    unrun = unrun_launchers(sides, former, selection.every, lambda file: file in called or is_ungated(file))
+    asked = {cell.key for cell in selection.cells}
+    if selection.is_whole:  # taking a variant out of its suite does not excuse its launcher
+        suites = {cell.suite for cell in selection.cells}
+        asked.update(cell.key for cell in former if cell.suite in suites)
+    if unrun and accept_change:
+        asked -= selected(accept_change, "--accept-change", selection.every, base, options)
+    unrun = [replace(each, cells=each.cells & asked) for each in unrun]
+    return launcher_gaps([each for each in unrun if each.cells], sides.head.root)
 
 
 def _out_of_reach(findings: GateFindings) -> Iterator[str]:

@@ -1,0 +1,209 @@
+"""The C++ files of one side of a gate, and what the names in them refer to.
+
+No build gives an include path, so an #include means the nearest file of that name. Files are read only on demand.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from harness.compiler.declarations import expanded, macro_bodies, without_comments, words
+from harness.files import read_text
+from harness.gating.reach.definitions import Definition, Role, definitions
+from harness.project.checkout import Checkout
+from harness.project.suffixes import C_SUFFIXES
+
+_INCLUDED = re.compile(r'^[ \t]*#[ \t]*(?:include|define[ \t]+\w+)[ \t]*["<]([^">\n]+\.\w+)[">]', re.M)
+_AFTER_A_DEFINED_NAME = r"\s*(?:<[^;{}()]*>\s*)?(?:\((?:[^;{}()]|\([^()]*\))*\)[\w\s]*(?:[{:]|->|/[/*])|[=;\[{])"
+_Item = TypeVar("_Item", bound=Hashable)
+Outlines = dict[Hashable, list[Definition]]
+
+
+def closure(start: Iterable[_Item], following: Callable[[_Item], Iterable[_Item]]) -> set[_Item]:
+    found = set(start)
+    pending = list(found)
+    while pending:
+        fresh = set(following(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def nearest(files: Iterable[str], to: str) -> list[str]:
+    shared = {file: len(Path(os.path.commonpath([file, to])).parts) for file in files}
+    most = max(shared.values(), default=0)
+    return [file for file, count in shared.items() if count == most]
+
+
+def stand_in(maker: Definition, name: str) -> Definition:
+    """For a kernel that has no definition of its own, because a macro makes it or its file has no outline."""
+    return replace(maker, role=Role.KERNEL, name=name, names=frozenset([name]))
+
+
+class Codebase:
+    """Files go by their paths within the repository."""
+
+    def __init__(self, root: Path, files: Iterable[str], outlines: Outlines | None = None) -> None:
+        """Two sides that share their `outlines` have the very same definitions for a file that has not changed."""
+        self.root, self.files = root, sorted(file for file in files if file.endswith(C_SUFFIXES))
+        self._outlines = {} if outlines is None else outlines
+        self._by_basename = defaultdict(list)
+        for file in self.files:
+            self._by_basename[Path(file).name].append(file)
+        self.text, self.code = cache(self._text), cache(lambda file: without_comments(self.text(file)))
+        self.words = cache(lambda file: words(self.code(file)))
+        self.includes, self.definitions = cache(self._includes), cache(self._definitions)
+        self.unit = cache(lambda file: frozenset(closure([file], self.includes)))
+        self.includers, self._elsewhere = cache(self._includers), cache(self._defined_elsewhere)
+        self._macros = cache(lambda file: macro_bodies([self.code(file)]))
+        self._around = cache(lambda file: {each for source in self.includers(file) for each in self.unit(source)})
+        self._named, self.visible = cache(self._by_name), cache(self._visible)
+
+    def _text(self, file: str) -> str:
+        try:
+            return read_text(self.root / file).replace("\r\n", "\n") if (self.root / file).is_file() else ""
+        except OSError:
+            return ""
+
+    def _includes(self, file: str) -> list[str]:
+        found = []
+        for name in _INCLUDED.findall(self.text(file)):
+            beside = os.path.normpath(Path(file).parent / name)
+            ending = "/" + re.sub(r"^(?:\.\.?/)+", "", name)
+            fitting = [each for each in self._by_basename[Path(name).name] if f"/{each}".endswith(ending)]
+            fitting = [each for each in fitting if self.text(each)]
+            found += [beside] if beside in fitting else nearest(fitting, file)
+        return found
+
+    @cached_property
+    def _included_by(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for file in self.files:
+            for header in self.includes(file):
+                found[header].append(file)
+        return found
+
+    def _includers(self, file: str) -> set[str]:
+        """The file, and all that include it."""
+        return closure([file], lambda header: self._included_by.get(header, ()))
+
+    def _supplied(self, name: str, header: str) -> list[Definition]:
+        """What a header takes from the files that include it. All must supply that, so the smallest is asked first."""
+        sources = [file for file in sorted(self.includers(header) - {header}) if file not in self._included_by]
+
+        def within(files: Iterable[str]) -> list[Definition]:
+            return [each for each in self.named(name, set(files) - self.unit(header)) if not each.is_member]
+
+        return within(self._around(header)) if within(min(map(self.unit, sources), key=len, default=())) else []
+
+    def _definitions(self, file: str) -> list[Definition]:
+        seen = {name: body for each in sorted(self.unit(file)) for name, body in self._macros(each).items()}
+        macros = {name: seen[name] for name in sorted(expanded(self.words(file), seen)) if name in seen}
+        key = file, self.text(file), tuple(macros.items())
+        if key not in self._outlines:
+            self._outlines[key] = definitions(file, self.text(file), macros)
+        return self._outlines[key]
+
+    def _by_name(self, file: str) -> dict[str, list[Definition]]:
+        named = defaultdict(list)
+        for definition in self.definitions(file):
+            for name in definition.names:
+                named[name].append(definition)
+        return named
+
+    def named(self, name: str, files: Iterable[str]) -> list[Definition]:
+        return [each for file in sorted(files) if name in self.words(file) for each in self._named(file).get(name, ())]
+
+    def _visible(self, name: str, file: str) -> list[Definition]:
+        """A header may rely on what the file that includes it has defined. A prototype leads to another file."""
+        found = self.named(name, self.unit(file))
+        if all(each.is_member for each in found):
+            found = found + self._supplied(name, file)
+        if f"#ifndef {name}" in self.text(file):  # a default, in place of which an including file may give its own
+            found = found + self.named(name, (each for each in self.includers(file) if name in self._macros(each)))
+        defined = {each.scope[-1:] for each in found if each.role is not Role.PROTOTYPE}
+        for scope in {each.scope[-1:] for each in found} - defined:
+            others = [each for each in self._elsewhere(name) if each.scope[-1:] == scope]
+            files = nearest({each.file for each in others}, file)
+            found = found + [each for each in others if each.file in files]
+        return found
+
+    def _defined_elsewhere(self, name: str) -> list[Definition]:
+        pattern = re.compile(name + _AFTER_A_DEFINED_NAME)
+        found = self.named(name, (file for file in self.files if pattern.search(self.text(file))))
+        found = [each for each in found if each.role is not Role.PROTOTYPE and (each.is_member or not each.is_static)]
+        return [each for each in found if each.role is not Role.UNKNOWN] or found
+
+    def resolve(self, qualifier: str, name: str, file: str, scope: tuple[str, ...] = ()) -> list[Definition]:
+        """What the name may mean to code in that file and scope."""
+        found = self.visible(name, file)
+        classes = {each.scope[-1] for each in found if each.is_member}
+        found = [each for each in found if each.name == name or "(" not in each.name] or found  # a macro's argument
+        always = [each for each in found if each.role in (Role.MACRO, Role.UNKNOWN)]
+        members = [each for each in found if classes.intersection(each.scope[-1:])]
+        free = [each for each in found if each not in members and each not in always]
+        if qualifier == ".":
+            return always + members
+        if qualifier and (exact := [each for each in found if each.scope[-1:] == (qualifier,)]):
+            return always + exact
+        if qualifier.isidentifier() and qualifier not in ("return", "else"):
+            return always + members + free
+        enclosing = [each for each in members + free if each.scope == scope[: len(each.scope)]]
+        depth = max((len(each.scope) for each in enclosing), default=0)
+        innermost = [each for each in enclosing if len(each.scope) == depth]
+        return always + (innermost or free or (members if scope else []))
+
+    def used_by(self, user: Definition) -> Iterator[Definition]:
+        for qualifier, name in user.references:
+            if qualifier or name not in user.locals:
+                yield from self.resolve(qualifier, name, user.file, user.scope)
+            else:
+                yield from (each for each in self.named(name, self.unit(user.file)) if each.role is Role.MACRO)
+        if user.pasted:
+            near = (each for file in self.unit(user.file) for each in self.definitions(file))
+            yield from (each for each in near if any(pattern.fullmatch(each.name) for pattern in user.pasted))
+
+    def users(self, used: Definition) -> Iterator[Definition]:
+        is_private = used.role is Role.MACRO or (used.is_static and not used.is_member)
+        for file in sorted(self._around(used.file)) if is_private else self.files:
+            text = self.text(file)
+            if any(name in text for name in used.names) or ("##" in text and used.file in self.unit(file)):
+                yield from (each for each in self.definitions(file) if each is not used and self.uses(each, used))
+
+    def uses(self, user: Definition, used: Definition) -> bool:
+        if any(pattern.fullmatch(used.name) for pattern in user.pasted):
+            return used.file in self.unit(user.file)
+        if user.words.isdisjoint(used.names):
+            return False
+        if used not in self._named(used.file).get(used.name, ()) and used.role is Role.KERNEL:  # see `stand_in`
+            return user.file in self._around(used.file)
+        references = (each for each in user.references if each[1] in used.names and each[1] not in user.locals)
+        return any(used in self.resolve(*each, user.file, user.scope) for each in references)
+
+
+class Sides:
+    """The base and the working tree."""
+
+    def __init__(self, base_root: Path, head_root: Path, files: Iterable[str], edited: Iterable[str]) -> None:
+        self.edited = [file for file in edited if file.endswith(C_SUFFIXES)]
+        outlines: Outlines = {}
+        every = {*files, *self.edited}
+        self.base, self.head = (Codebase(root, every, outlines) for root in (base_root, head_root))
+
+    @staticmethod
+    def of(base: Checkout) -> "Sides":
+        assert base.diff and base.working_tree
+        edited = (edit.name for edit in base.diff.edits if edit.changes_code)
+        return Sides(base.root, base.working_tree, base.diff.names, edited)
+
+    def changed(self, file: str) -> list[Definition]:
+        """The definitions that only one side's file has."""
+        old, new = (
+            {(each.scope, each.text): each for each in side.definitions(file)} for side in (self.base, self.head)
+        )
+        return [each for key, each in (old | new).items() if (key in old) != (key in new)]

@@ -1,0 +1,218 @@
+"""Which host functions launch a kernel, and all the host code that decides how they do so."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+from harness.gating.reach.codebase import Codebase, closure
+from harness.gating.reach.definitions import Definition, Role, Tokens, declares, split
+
+_ON_DEVICE = (Role.KERNEL, Role.DEVICE)
+_ONLY_ASKS = re.compile(r"\b(?:cudaFuncGetAttributes|cudaOccupancy\w+) \([^;]*")
+_DOES_MORE_THAN_PICK = re.compile(r"\b(?:for|while(?! \( (?:0|false) \))|cudaMalloc\w*|cudaMemcpy|cudaEventRecord) \(")
+_BRANCHES = {"else", "case", "default", "return", ":"}
+_REPORTS = {"abort", "exit", "throw", "fprintf", "cerr"}
+_ACTS = re.compile(r"<<<|\bcu(?:da)?(?:Device|Ctx|Stream|Event|Func|Mem|Malloc|Free|Set|Launch|Graph)\w* \(")
+_FOR_OTHER_VENDORS = re.compile(r"# define (?:cu|CU)\w+ (?:hip|HIP|mu|MU)\w+ ;")
+_ASSIGNED = re.compile(r"(\w+)(?: (?:\.|->) \w+| \[[^\]]*\])* [-+*/%&|^]?= ")
+_LAID_OUT = re.compile(r"sizeof \( (?:struct )?(?:\w+ :: )*(\w+)|(\w+)(?= (?:\w+ (?:= )?)?\{)|(\w+)(?= \w+ \()")
+
+
+def find(code: Codebase, written: str, source: str) -> list[Definition]:
+    """The kernel or the launcher that a suite with this source means by a name such as `ops::scale<float>`."""
+    *scope, name = plain_name(written).split("::")
+    found = [each for each in code.resolve("".join(scope[-1:]), name, source) if each.role is not Role.PROTOTYPE]
+    if found:
+        return found
+    # A macro may put the name together.
+    near = [each for file in sorted(code.unit(source)) for each in code.definitions(file)]
+    makers = {each.name for each in near if any(pattern.fullmatch(name) for pattern in each.pasted)}
+    return [each for each in near if each.role is not Role.MACRO and each.tokens[0] in makers]
+
+
+def plain_name(written: str) -> str:
+    while (shorter := re.sub(r"<[^<>]*>|\s", "", written)) != written:
+        written = shorter
+    return written.partition("<")[0]
+
+
+class Launchers:
+    def __init__(self, code: Codebase) -> None:
+        self.code = code
+        self.of, self._used = cache(self._of), cache(lambda user: set(code.used_by(user)))
+        self._fields = cache(self._in_order)
+
+    def _of(self, kernel: Definition) -> dict[Definition, set[str]]:
+        """Its launchers and their dispatchers, each with the names through which it gets to the kernel."""
+        found: dict[Definition, set[str]] = {}
+
+        def carriers(used: Definition) -> Iterator[Definition]:
+            """Macros, tables and variables stand for the kernel, and so does a function that returns it."""
+            for user in self.code.users(used):
+                if user.role in (*_ON_DEVICE, Role.PROTOTYPE) or self._only_asks(user, used):
+                    continue
+                if used.role is Role.FUNCTION and used is not kernel and not user.has_launch:
+                    continue
+                if user.may_launch:
+                    found.setdefault(user, set()).update(used.names)
+                    yield from self._assigned(user, used)
+                if not user.may_launch or _returns(user, used.name):
+                    yield user
+
+        def dispatchers(used: Definition) -> Iterator[Definition]:
+            if used.role is Role.FUNCTION and used.name != "main":
+                yield from (user for user in self.code.users(used) if self._picks(user, used))
+
+        closure([kernel], carriers)
+        every = closure(found, dispatchers)
+        return {each: found.get(each, set()) for each in every}
+
+    def _only_asks(self, user: Definition, used: Definition) -> bool:
+        if user.role is Role.UNKNOWN and user.file == used.file:  # the one mention is the kernel's own definition
+            return user.tokens.count(used.name) == 1 and not user.has_launch
+        return used.name in user.words and used.name not in _ONLY_ASKS.sub("", user.text).split()
+
+    def _assigned(self, user: Definition, used: Definition) -> Iterator[Definition]:
+        """The members and the global variables in which a function stores the kernel."""
+        for name in re.findall(rf"(\w+) (?:=|\() (?:& )?{re.escape(used.name)}\b(?! \()", user.text):
+            yield from (each for each in self._used(user) if each.role is Role.VALUE and name in each.names)
+
+    def _picks(self, user: Definition, launcher: Definition) -> bool:
+        """Whether it chooses a launcher or its template arguments, and runs no more than one."""
+        if user.role is not Role.FUNCTION or user.name == "main" or _DOES_MORE_THAN_PICK.search(user.text):
+            return False
+        is_choice = f"{launcher.name} <" in user.text or not user.words.isdisjoint(("else", "case"))
+        if not (is_choice or "if" in user.words or "?" in user.tokens):
+            return False
+        user = _with_cases_of(user, launcher.names)
+        names = {launcher.name} | {each.name for each in self._used(user) if self._launches(each)}
+        sites = [at for at, token in enumerate(user.tokens) if token in names and at > user.tokens.index("{")]
+        if any(_BRANCHES.isdisjoint(user.tokens[start:end]) for start, end in pairwise(sites)):
+            return False
+        return is_choice or len(sites) > 1
+
+    def _launches(self, function: Definition) -> bool:
+        kernels = (each.name for each in self.code.definitions(function.file) if each.role is Role.KERNEL)
+        return function.role is Role.FUNCTION and (function.has_launch or not function.words.isdisjoint(kernels))
+
+    def reached(self, functions: Iterable[Definition]) -> set[Definition]:
+        """All that these may run or launch."""
+        return closure(functions, lambda each: () if each.role in _ON_DEVICE else self._used(each))
+
+    def parts(self, function: Definition, through: Collection[str], others: Collection[str]) -> set[Definition]:
+        """The function, and the macros, constants, types and helpers that it uses.
+
+        It launches `through` those names, and is a dispatcher if there are none. `others` names the kernels and the
+        launchers, which are judged by themselves.
+        """
+        start = function
+        if function.name == "main":
+            start = _launching_statements(function, through)
+        elif not through:
+            start = _with_cases_of(function, others)
+        found = {start, *(each for each in self.code.visible(start.name, start.file) if each.role is Role.PROTOTYPE)}
+
+        def following(user: Definition) -> Iterator[Definition]:
+            for each in self._used(user):
+                is_launcher = each.name in others and each.role is Role.FUNCTION
+                is_foreign = each.is_member and each.scope[-1] not in mentioned
+                if not (each.role in _ON_DEVICE or is_launcher or is_foreign or _is_idle(each, user)):
+                    yield each
+            if user.role is Role.TYPE:
+                yield from self._implied(user, is_laid_out=not user.names.isdisjoint(laid_out))
+
+        count = 0
+        while count != len(found):  # a member counts once its class has been mentioned
+            count = len(found)
+            mentioned = {word for each in found for word in (*each.words, *each.scope)}
+            laid_out = {name for each in found for match in _LAID_OUT.findall(_body(each)) for name in match}
+            found = closure(found, following)
+        return {each for each in found if each.role is not Role.PROTOTYPE or "=" in each.tokens}
+
+    def _implied(self, kind: Definition, *, is_laid_out: bool) -> Iterator[Definition]:
+        """What is used of a class without being named. Its size and its initialisers depend on all of its fields."""
+        for name in (kind.name, "operator"):
+            found = [each for each in self.code.visible(name, kind.file) if f"~ {name}" not in each.text]
+            yield from (
+                each for each in found if kind.name in (*each.scope, *each.words) and each.role not in _ON_DEVICE
+            )
+        if is_laid_out:
+            yield self._fields(kind)
+
+    def _in_order(self, kind: Definition) -> Definition:
+        """The fields of a class, as one definition."""
+        members = [each for each in self.code.definitions(kind.file) if each.scope == (*kind.scope, kind.name)]
+        tokens = tuple(token for each in members if each.role is Role.VALUE for token in each.tokens)
+        return replace(kind, role=Role.VALUE, tokens=tokens)
+
+
+def _returns(function: Definition, name: str) -> bool:
+    pattern = rf"return (?:[^;]*\) )?[^;(]*\b{re.escape(name)}\b(?! <<<)[^;(]*;"
+    return function.role is Role.FUNCTION and bool(re.search(pattern, function.text))
+
+
+def _body(definition: Definition) -> str:
+    """With the type written out where a function returns a list in braces."""
+    if definition.role is Role.TYPE:
+        return ""
+    if definition.role is not Role.FUNCTION:
+        return definition.text
+    signature, _, body = definition.text.partition("{")
+    returned = signature.partition(f" {definition.name} (")[0]
+    return body.replace("return {", f"return {returned} {{")
+
+
+def _is_idle(used: Definition, user: Definition) -> bool:
+    """Whether an edit of what is used cannot alter what the user launches."""
+    if used.role is Role.ENUMERATOR:  # its value does not matter to a comparison
+        return used.name not in re.sub(r"(?:case|[=!]=) (?:\w+ :: )*\w+", "", user.text).split()
+    if used.role is Role.FUNCTION and user.role is Role.VALUE and not used.has_launch:  # in a table of operations
+        return "{" in user.tokens and not re.search(rf"{re.escape(used.name)} [(<]", user.text)
+    return bool(_FOR_OTHER_VENDORS.search(used.text)) or _only_reports(used)
+
+
+def _only_reports(function: Definition) -> bool:
+    """Whether it prints an error or ends the program, and can hand nothing back."""
+    if function.role is Role.MACRO:
+        return "__FILE__" in function.words and not _ACTS.search(function.text)
+    if function.role is not Role.FUNCTION or function.scope or function.words.isdisjoint(_REPORTS):
+        return False
+    returned, _, rest = function.text.partition(f" {function.name} (")
+    parameters, _, body = rest.partition("{")
+    writable = [each for each in parameters.split(",") if re.search(r"[*&]", each) and "const" not in each]
+    is_contained = function.locals.issuperset(_ASSIGNED.findall(body)) and not _ACTS.search(body)
+    return returned.endswith("void") and not writable and is_contained
+
+
+def _with_cases_of(dispatcher: Definition, launchers: Collection[str]) -> Definition:
+    """Without the cases of a switch that lead to other operations."""
+    kept: list[str] = []
+    case: list[str] = []
+    for token in dispatcher.tokens:
+        (case if case or token == "case" else kept).append(token)
+        if token == ";" and case and split(case, {";", "{", "}", ":"})[-1][0] in ("break", "return"):
+            is_whole = case.count("{") - case.count("}") in (0, 1) and "if" not in case
+            if not is_whole or any(name in launchers for name in case):
+                kept += case
+            case = []
+    return replace(dispatcher, tokens=(*(token for token in kept + case if token != "}"), "}"))
+
+
+def _launching_statements(main: Definition, kernels: Collection[str]) -> Definition:
+    """A program does much else. What counts is its launches, and what gives values to the names in them."""
+    statements = split(main.tokens, {";", "{", "}"})
+
+    def giving_values(statement: Tokens) -> Iterator[Tokens]:
+        for other in statements:
+            triples = zip(other, other[1:], (*other[2:], ";"), strict=False)
+            given = {name for before, name, after in triples if declares(before, name, after)}
+            is_launch = "<<<" in other
+            if other[0] != "for" and not is_launch and given.union(_ASSIGNED.findall(" ".join(other))) & set(statement):
+                yield other
+
+    launches = [each for each in statements if any(name in kernels for name in each)]
+    launches += [each for each in statements if replace(main, tokens=each).has_launch and "<<<" not in each]
+    kept = closure(launches, giving_values)
+    return replace(main, tokens=tuple(token for each in statements if each in kept for token in (*each, ";")))

@@ -1,0 +1,183 @@
+"""Changed launchers of the suites' kernels that no suite runs. A `launch` is only a copy of such a function."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import gpus
+from harness.errors import HarnessError, shown
+from harness.gating.reach.codebase import Codebase, Sides, stand_in
+from harness.gating.reach.definitions import Definition, Role
+from harness.gating.reach.launchers import Launchers, find, plain_name
+from harness.results import CellKey, grouped
+from harness.suite.cells import Cell
+from harness.suite.model import HostCall, Zero
+from harness.suite.plan import cxx_name
+from harness.suite.scope import Scope
+from harness.text import listed
+
+
+@dataclass(frozen=True)
+class Unrun:
+    function: Definition  # in the head
+    kernels: tuple[str, ...]
+    causes: tuple[Definition, ...]  # what has changed of what it uses. Empty if its own code has
+    is_new: bool
+    cells: frozenset[CellKey]  # those that run the kernels
+
+
+def has_host_changes(sides: Sides) -> bool:
+    changed = (each for file in sides.edited for each in sides.changed(file))
+    includes = (sides.base.includes(file) != sides.head.includes(file) for file in sides.edited)
+    return any(each.role not in (Role.KERNEL, Role.DEVICE) for each in changed) or any(includes)
+
+
+class _Suites:
+    """What the cells of one side launch and run."""
+
+    def __init__(self, code: Codebase, cells: Sequence[Cell]) -> None:
+        self.launchers = Launchers(code)
+        self.kernels: dict[Definition, set[CellKey]] = defaultdict(set)
+        self.run: set[Definition] = set()
+        for (source, name, is_host), keys in _entry_points(cells, code.root).items():
+            found = find(code, name, source)
+            if is_host:
+                reached = self.launchers.reached(found)
+                self.run |= reached
+                found = [each for each in reached if each.role is Role.KERNEL]
+            else:
+                own = plain_name(name).rpartition("::")[2]
+                found = [each if each.name == own else stand_in(each, own) for each in found]
+            for kernel in found:
+                self.kernels[kernel] |= keys
+
+
+def _entry_points(cells: Sequence[Cell], root: Path) -> dict[tuple[str, str, bool], set[CellKey]]:
+    found = defaultdict(set)
+    for same in grouped(cells, lambda cell: cell.key.variant_key):
+        variant = same[0].variant
+        if variant.expect or not (variant.source and variant.source.resolve().is_relative_to(root)):
+            continue
+        source = str(variant.source.resolve().relative_to(root))
+        for step in (step for step in variant.steps if not isinstance(step, Zero)):
+            written = plain_name(step.function if isinstance(step, HostCall) else step.kernel)
+            for cell in same:
+                with contextlib.suppress(HarnessError):  # which is reported when the cell is prepared
+                    name = (
+                        cxx_name(written, step.place, Scope(cell, gpus.table()["H100"])) if "{" in written else written
+                    )
+                    found[source, name, isinstance(step, HostCall)].add(cell.key)
+    return found
+
+
+def unrun_launchers(
+    sides: Sides, of_base: Sequence[Cell], of_head: Sequence[Cell], is_exempt: Callable[[str], bool]
+) -> list[Unrun]:
+    """Of the kernels that the base's cells run. The launchers in a file that `is_exempt` need no `host:`."""
+    base, head = _Suites(sides.base, of_base), _Suites(sides.head, of_head)
+    cells: dict[str, set[CellKey]] = defaultdict(set)
+    for kernel, keys in head.kernels.items():
+        cells[kernel.name] |= keys
+    theirs = _launching(base.launchers, base.kernels)
+    kernels = [each for each in head.kernels if any(each.name == old.name for old in base.kernels)]
+    for kernel in [each for each in base.kernels if each.name not in cells]:  # the head's suites have dropped it
+        cells[kernel.name] |= base.kernels[kernel]
+        kernels += sides.head.named(kernel.name, [kernel.file])
+    ours = _launching(head.launchers, kernels)
+    gone = []  # or renamed
+    for function, (names, through) in theirs.items():
+        if not (successors := _namesakes(function, sides.base, sides.head, sides.edited)):
+            gone.append(function)
+        for successor in successors:  # which may now launch another kernel
+            ours.setdefault(successor, (names, through))
+    renames = _renamed_kernels(base, head)
+    others = {each.name for each in (*theirs, *ours, *base.kernels)}
+
+    found = []
+    for function, (names, through) in ours.items():
+        if function in head.run or is_exempt(function.file):
+            continue
+        formers = _namesakes(function, sides.head, sides.base, sides.edited)
+        if not (formers or through):
+            continue  # a new caller of launchers
+        new = _texts(head.launchers.parts(function, through, others), {function.name: ""})
+        olds = [
+            _texts(base.launchers.parts(each, through, others), {**renames, each.name: ""}) for each in formers or gone
+        ]
+        if any(old.keys() == new.keys() for old in olds):
+            continue
+        old = min(olds, key=lambda old: len(old.keys() ^ new.keys())) if formers else {}
+        causes = [each for text, each in new.items() if text not in old] or [old[text] for text in old.keys() - new]
+        if any(each.name == function.name for each in causes):
+            causes = []
+        keys = frozenset(key for name in names for key in cells[name])
+        found.append(Unrun(function, tuple(sorted(names)), tuple(sorted(causes, key=_place)), not formers, keys))
+    return sorted(found, key=lambda each: _place(each.function))
+
+
+def _launching(launchers: Launchers, kernels: Iterable[Definition]) -> dict[Definition, tuple[set[str], set[str]]]:
+    """For each launcher, its kernels and the names through which it gets to them."""
+    found: dict[Definition, tuple[set[str], set[str]]] = {}
+    for kernel in kernels:
+        for function, through in launchers.of(kernel).items():
+            names, known = found.setdefault(function, (set(), set()))
+            names.add(kernel.name)
+            known |= through
+    return found
+
+
+def _namesakes(function: Definition, own: Codebase, other: Codebase, edited: Collection[str]) -> list[Definition]:
+    """On the other side: in the same file, or else in one between which and this it has moved."""
+
+    def within(code: Codebase, file: str) -> list[Definition]:
+        return [each for each in code.definitions(file) if each.may_launch and each.name == function.name]
+
+    if same := within(other, function.file):
+        return [each for each in same if each.scope == function.scope] or [
+            each for each in same if all(each.scope != mine.scope for mine in within(own, function.file))
+        ]
+    files = [file for file in edited if function.name in other.text(file) and not within(own, file)]
+    return [each for file in files for each in within(other, file)]
+
+
+def _texts(parts: Iterable[Definition], renames: Mapping[str, str]) -> dict[str, Definition]:
+    return {" ".join(renames.get(token, token) for token in each.conditions + each.tokens): each for each in parts}
+
+
+def _renamed_kernels(base: _Suites, head: _Suites) -> dict[str, str]:
+    """The same cells run them, and nothing but the name differs."""
+    gone = [each for each in base.kernels if not head.launchers.code.named(each.name, [each.file])]
+    new = [each for each in head.kernels if not base.launchers.code.named(each.name, [each.file])]
+    pairs = [(old, each) for old in gone for each in new if base.kernels[old] & head.kernels[each]]
+    return {old.name: each.name for old, each in pairs if _texts([old], {old.name: each.name}).keys() == {each.text}}
+
+
+def _place(definition: Definition) -> tuple[str, int]:
+    return definition.file, definition.line
+
+
+def launcher_gaps(unrun: Sequence[Unrun], root: Path) -> Iterator[str]:
+    """One for all the launchers that the same edit has changed."""
+
+    def named(each: Definition) -> str:
+        if each.role is Role.UNKNOWN:
+            return f"the code of {shown(root / each.file)}, whose brackets do not pair up"
+        return f"{each.full_name} ({shown(root / each.file)}:{each.line})"
+
+    for alike in grouped(unrun, lambda each: (each.causes, each.is_new, each.causes or each.function.file)):
+        first, is_one = alike[0], len(alike) == 1
+        functions = listed((named(each.function) for each in alike), most=4)
+        kernels = listed((name for each in alike for name in each.kernels), most=4)
+        launch, are, have, them = ("launches", "is", "has", "it") if is_one else ("launch", "are", "have", "them")
+        change = f"{are} new" if first.is_new else f"{have} changed"
+        cause = f" through {listed(map(named, first.causes), most=3)}" if first.causes else ""
+        variants = sorted({(key.suite, key.variant) for each in alike for key in each.cells})
+        expression = " or ".join(f"(suite == {suite!r} and variant == {variant!r})" for suite, variant in variants)
+        yield (
+            f"{functions}, which {launch} {kernels}, {change}{cause}, "
+            f"and no suite runs {them}.\n"
+            f"Add a variant with  host: {{function: {first.function.full_name or 'NAME'}, args: [...]}}, or give "
+            f"--accept-change or the line  Accept-Change: {expression[1:-1] if len(variants) == 1 else expression}"
+        )
