@@ -10,8 +10,8 @@ from support import commit
 from harness import gpus
 from harness.gating.examine import Policy
 from harness.gating.gate import gate_suites
-from harness.gating.reach.codebase import Sides
 from harness.gating.reach.headers import may_reach_kernels
+from harness.gating.reach.sides import Sides
 from harness.gating.reach.unrun import has_host_changes, launcher_gaps, unrun_launchers
 from harness.options import Listener, Options
 from harness.settings import load_settings
@@ -188,6 +188,11 @@ CHANGES = {
         *added("template <int B> void run() { scale<<<1, B>>>(1, p); }\nvoid pick() { run<77>(); }"),
         "pick",
     ),
+    "forwarder": (
+        [(SOURCE, "", "void go(float* x) { launch(1, x); }")],
+        [(SOURCE, "launch(1, x)", "launch_other(x)")],
+        "go",
+    ),
     "launch in main": (*added(MAIN), "main"),
     "no outline": ([UNBALANCED], [GRID], ""),
     "kernel named by a parameter": (
@@ -291,6 +296,12 @@ def test_no_launcher_is_blamed(tmp_path, name):
     assert [each.function.full_name for each in unrun(tmp_path, *HARMLESS[name])] == []
 
 
+def test_only_the_cells_of_that_kernel_are_concerned_though_another_has_its_name(tmp_path):
+    twin = [(APP, "", PROJECT[SOURCE]), ("suite.yaml", "", f"  twin: {{source: {APP}, {STEP}}}\n")]
+    (found,) = unrun(tmp_path, twin, [GRID])
+    assert (found.function.file, {key.variant for key in found.cells}) == (SOURCE, {"plain"})
+
+
 def test_an_edit_of_a_kernel_alone_needs_no_search(tmp_path):
     assert not has_host_changes(sides_of(tmp_path, [], [(SOURCE, "*= 2", "*= 3")]))
 
@@ -300,8 +311,9 @@ def test_the_message_names_the_cause_and_the_remedies(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "head")
     assert list(launcher_gaps(found, Path.cwd())) == [
         "launch (src/scale.cu:4), which launches scale, has changed through WARPS (include/common.h:6), "
-        "and no suite runs it.\nAdd a variant with  host: {function: launch, args: [...]}, or give --accept-change "
-        "or the line  Accept-Change: suite == 'suite' and variant == 'plain'"
+        "and no suite runs it.\nAdd a variant with  host: {function: launch, args: [...]}, or list a test's file "
+        "under ungated.\nTo go ahead without that, give --accept-change or the line  "
+        "Accept-Change: suite == 'suite' and variant == 'plain'"
     ]
 
 

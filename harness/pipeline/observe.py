@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +11,7 @@ from harness.errors import HarnessError
 from harness.pipeline.context import RunContext
 from harness.pipeline.invocations import Invocation, Invoked, Observation, invocations, invoke
 from harness.pipeline.observation_cache import CacheEntry
+from harness.pipeline.together import work_together
 from harness.project.tree_files import TreeFiles, as_in_working_tree
 from harness.reads import ANYTHING, LINKS, Reads, Use
 from harness.results import CellError
@@ -130,23 +130,12 @@ def _invoked_together(batches: Sequence[_Batch], context: RunContext) -> dict[_B
         return {}
 
     def invoked(batch: _Batch, fresh: RunContext) -> Invoked:
-        with contextlib.closing(fresh.supervisor):
-            return invoke(batch.wanted, batch.files, fresh)
+        return invoke(batch.wanted, batch.files, fresh)
 
-    with contextlib.ExitStack() as stack:
-        contexts = [
-            stack.enter_context(context.with_fresh_workers(each.files.tree, is_alone=False)) for each in batches
-        ]
-        for batch in batches:
-            _ = batch.files.files  # git opens files to list them, which no suite should be taken to have done
-        threads = ThreadPoolExecutor(at_once)
-        stack.callback(threads.shutdown, cancel_futures=True)
-        try:
-            found = dict(zip(batches, threads.map(invoked, batches, contexts), strict=True))
-        except KeyboardInterrupt:
-            for fresh in contexts:
-                fresh.supervisor.stop()
-            raise
+    for batch in batches:
+        _ = batch.files.files  # git opens files to list them, which no suite should be taken to have done
+    jobs = [(batch, batch.files.tree) for batch in batches]
+    found = dict(zip(batches, work_together(invoked, jobs, context, at_once), strict=True))
 
     reads = (read for each in found.values() for observation in each.found.values() for read in observation.reads)
     modules = {read.path for read in reads if read.use is Use.MODULE}  # each suite saw the others import these

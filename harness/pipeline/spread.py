@@ -1,12 +1,12 @@
 """Checking several suites at once on the CPU device, where there is no timing to disturb."""
 
-import contextlib
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from harness.pipeline.cell_runner import CellRunner
+from harness.pipeline.context import RunContext
 from harness.pipeline.prepare import PreparedCell
+from harness.pipeline.together import work_together
 from harness.results import NO_ANSWER, Reason, grouped
 
 LEAST_CELLS = 100  # fewer are done before more workers would pay
@@ -24,25 +24,17 @@ def check_side_by_side(cells: Sequence[PreparedCell], runner: CellRunner, check:
     if context.machine.info.kind != "cpu" or len(cells) < LEAST_CELLS or at_once < 2 or is_built:
         return cells
 
-    def work(suite: Sequence[PreparedCell], own: CellRunner) -> None:
-        with contextlib.closing(own.context.supervisor):
-            check(suite, own)
+    shared = runner.found
 
-    with contextlib.ExitStack() as stack:
-        runners = []
-        for _ in suites:
-            fresh = stack.enter_context(context.with_fresh_workers(None, is_alone=False))
-            runners.append(own := CellRunner(fresh))
-            own.found = runner.found
-        threads = ThreadPoolExecutor(at_once)
-        stack.callback(threads.shutdown, cancel_futures=True)
-        try:
-            list(threads.map(work, suites, runners))
-        except KeyboardInterrupt:
-            runner.found = dict(runner.found)  # without the cells that fail now because their workers are ended
-            for own in runners:
-                own.context.supervisor.stop()
-            raise
+    def work(suite: Sequence[PreparedCell], fresh: RunContext) -> None:
+        own = CellRunner(fresh)
+        own.found = shared
+        check(suite, own)
+
+    def keep_findings() -> None:
+        runner.found = dict(shared)  # without the cells that will fail because their workers are ended
+
+    work_together(work, [(suite, None) for suite in suites], context, at_once, keep_findings)
     crowded = (suite for suite in suites if any(_may_be_crowded_out(each, runner) for each in suite))
     return [each for suite in crowded for each in suite]
 

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from harness.ptx.syntax import Address, Instruction, Label, Name, Operand, Pair, Vector
+from harness.ptx.syntax import Address, Instruction, Label, names_in
 
 _NEAR_ATOMICS = 16  # how many of those on each side of a load it may belong to
 _NEAR_STATEMENTS = 10
@@ -47,13 +47,13 @@ class BenignLoads:
 
     def _dependents(self, source: Instruction) -> Iterator[Instruction]:
         """The instructions that use its result, or what is computed from that, short of a comparison."""
-        waiting = [] if source.opcode.startswith("red.") else list(_names(source.operands[:1]))
+        waiting = [] if source.opcode.startswith("red.") else names_in(source.operands[:1], addresses=True)
         seen = set(waiting)
         while waiting:
             for each in self._readers.get(waiting.pop(), ()):
                 yield each
                 if not each.opcode.startswith(("setp.", "st.", "red.")):
-                    waiting += (further := set(_names(each.operands[:1])) - seen)
+                    waiting += (further := set(names_in(each.operands[:1], addresses=True)) - seen)
                     seen |= further
 
     def only_updates_flag(self, at: int) -> bool:
@@ -62,7 +62,7 @@ class BenignLoads:
         Such threads race only if they store different values, and that is found at the stores.
         """
         load = self._instructions[at]
-        derived, uses, skips_to = set(_names(load.operands[:1])), 0, None
+        derived, uses, skips_to = set(names_in(load.operands[:1], addresses=True)), 0, None
         following = self._statements[at + 1 : at + _NEAR_STATEMENTS]
         for position, each in enumerate(following):
             if isinstance(each, Label):
@@ -73,11 +73,11 @@ class BenignLoads:
                 is_all_that_is_skipped = skips_to is None or skips_to in following[position + 1 : position + 2]
                 return is_all_that_is_skipped and 0 < uses == sum(len(self._readers.get(name, ())) for name in derived)
             if each.opcode.startswith("bra") and used and skips_to is None:
-                skips_to = Label("".join(_names(each.operands)))
+                skips_to = Label("".join(names_in(each.operands, addresses=True)))
             elif not each.opcode.startswith(_IDEMPOTENT) and (used or skips_to or each.opcode.startswith("bar")):
                 return False
             elif used or skips_to:
-                derived.update(_names(each.operands[:1]))
+                derived.update(names_in(each.operands[:1], addresses=True))
         return False
 
     @cached_property
@@ -98,17 +98,6 @@ def _reads(instruction: Instruction) -> Iterator[str]:
     """The first operand is a result, unless it is an address or the instruction has none."""
     has_no_result = instruction.opcode.startswith(("bar.sync", "bar.arrive", "bar.warp", "barrier.sync", "brx"))
     skipped = 0 if has_no_result or any(isinstance(each, Address) for each in instruction.operands[:1]) else 1
-    yield from _names(instruction.operands[skipped:])
+    yield from names_in(instruction.operands[skipped:], addresses=True)
     if instruction.guard:
         yield instruction.guard.text
-
-
-def _names(operands: Sequence[Operand]) -> Iterator[str]:
-    for operand in operands:
-        match operand:
-            case Name(text) | Address(Name(text)):
-                yield text
-            case Vector(elements):
-                yield from _names(elements)
-            case Pair():
-                yield from _names(operand)

@@ -20,10 +20,9 @@ from harness.ptx.syntax import (
     Label,
     Name,
     Operand,
-    Pair,
     Scope,
     Variable,
-    Vector,
+    names_in,
 )
 
 _MULTIPLICATION = re.compile(r"mul((?:\.ftz)?\.(?:f32|f64|b?f16|b?f16x2))")
@@ -108,7 +107,7 @@ class _Flow:
     def __init__(self, body: Scope, listed: list[Instruction]) -> None:
         self.sums: dict[int, _Terms] = {}
         self._numbers = itertools.count()
-        self._targets = {name for each in listed if each.opcode.startswith("bra") for name in _names(each.operands)}
+        self._targets = {name for each in listed if each.opcode.startswith("bra") for name in names_in(each.operands)}
         self._held: dict[str, _Term] = {}  # by register
         self._written: set[str] = set()  # in this block
         self._inherited: set[str] = set()  # the registers that some block reads before it writes them
@@ -144,7 +143,7 @@ class _Flow:
         opcode, operands, guard, _ = instruction
         if _ends_block(instruction):
             self._end_block()
-        written, read = _names(operands[:1]), _names(operands if guard else operands[1:])
+        written, read = names_in(operands[:1]), names_in(operands if guard else operands[1:])
         self._inherited.update(name for name in read if name not in self._written)
         self._written.update(written)
         result = None
@@ -183,14 +182,3 @@ def _ends_block(instruction: Instruction) -> bool:
     if opcode.startswith(_INTEGER_DIVISIONS):
         return not any(isinstance(each, Integer) for each in operands[2:])
     return bool(_ENDS_BLOCK.match(opcode) or (guard and opcode.startswith(_ENDS_BLOCK_IF_GUARDED)))
-
-
-def _names(operands: tuple[Operand, ...]) -> list[str]:
-    """Those in addresses are left out, since no product is one."""
-    found = []
-    for operand in operands:
-        if isinstance(operand, Name):
-            found.append(operand.text)
-        elif isinstance(operand, Vector | Pair):
-            found += _names(operand.elements if isinstance(operand, Vector) else operand)
-    return found

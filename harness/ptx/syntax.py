@@ -1,5 +1,6 @@
 """A PTX module as the parser gives it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -59,6 +60,19 @@ class ByteOf(NamedTuple):
 
 
 Operand = Name | Integer | Real | Address | Vector | Pair | ByteOf
+
+
+def names_in(operands: Iterable[Operand], *, addresses: bool = False) -> list[str]:
+    """With `addresses`, the base of an address counts too."""
+    found = []
+    for operand in operands:
+        if isinstance(operand, Name):
+            found.append(operand.text)
+        elif isinstance(operand, Address) and addresses and operand.base:
+            found.append(operand.base.text)
+        elif isinstance(operand, Vector | Pair):
+            found += names_in(operand.elements if isinstance(operand, Vector) else operand, addresses=addresses)
+    return found
 
 
 class Position(NamedTuple):

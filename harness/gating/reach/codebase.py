@@ -6,7 +6,7 @@ No build gives an include path, so an #include means the nearest file of that na
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,13 +15,11 @@ from typing import TypeVar
 from harness.compiler.declarations import expanded, macro_bodies, without_comments, words
 from harness.files import read_text
 from harness.gating.reach.definitions import Definition, Role, definitions
-from harness.project.checkout import Checkout
-from harness.project.suffixes import C_SUFFIXES
+from harness.results import grouped
 
 _INCLUDED = re.compile(r'^[ \t]*#[ \t]*(?:include|define[ \t]+\w+)[ \t]*["<]([^">\n]+\.\w+)[">]', re.M)
-_AFTER_A_DEFINED_NAME = r"\s*(?:<[^;{}()]*>\s*)?(?:\((?:[^;{}()]|\([^()]*\))*\)[\w\s]*(?:[{:]|->|/[/*])|[=;\[{])"
+_AS_DEFINED = r"\s*(?:<[^;{}()]*>\s*)?(?:\((?:[^;{}()]|\([^()]*\))*\)[\w\s]*(?:[{:]|->|/[/*])|[=;\[{])"
 _Item = TypeVar("_Item", bound=Hashable)
-Outlines = dict[Hashable, list[Definition]]
 
 
 def closure(start: Iterable[_Item], following: Callable[[_Item], Iterable[_Item]]) -> set[_Item]:
@@ -34,10 +32,10 @@ def closure(start: Iterable[_Item], following: Callable[[_Item], Iterable[_Item]
     return found
 
 
-def nearest(files: Iterable[str], to: str) -> list[str]:
+def by_nearness(files: Iterable[str], to: str) -> list[list[str]]:
+    """In groups, beginning with those that share the most folders with `to`."""
     shared = {file: len(Path(os.path.commonpath([file, to])).parts) for file in files}
-    most = max(shared.values(), default=0)
-    return [file for file, count in shared.items() if count == most]
+    return grouped(sorted(shared, key=lambda file: -shared[file]), shared.get)
 
 
 def stand_in(maker: Definition, name: str) -> Definition:
@@ -45,39 +43,60 @@ def stand_in(maker: Definition, name: str) -> Definition:
     return replace(maker, role=Role.KERNEL, name=name, names=frozenset([name]))
 
 
-class Codebase:
-    """Files go by their paths within the repository."""
+class Texts:
+    """What follows from a file's text. The two sides share it, so a file that has not changed is worked on once."""
 
-    def __init__(self, root: Path, files: Iterable[str], outlines: Outlines | None = None) -> None:
-        """Two sides that share their `outlines` have the very same definitions for a file that has not changed."""
-        self.root, self.files = root, sorted(file for file in files if file.endswith(C_SUFFIXES))
-        self._outlines = {} if outlines is None else outlines
+    def __init__(self) -> None:
+        self.read, self.code = cache(_read), cache(without_comments)
+        self.included = cache(_INCLUDED.findall)
+        self.words = cache(lambda text: words(self.code(text)))
+        self.macros = cache(lambda text: macro_bodies([self.code(text)]))
+        self.definitions = cache(lambda file, text, macros: definitions(file, text, dict(macros)))
+        self.has = cache(_has)
+
+
+def _read(path: Path) -> str:
+    try:
+        return read_text(path).replace("\r\n", "\n") if path.is_file() else ""
+    except OSError:
+        return ""
+
+
+def _has(text: str, name: str, following: str = r'(?![\w"])') -> bool:
+    """A quick test that spares a file its outline. The pattern begins with the name, as that is searched fastest."""
+    return name in text and bool(re.search(rf"{name}(?<!\w{name}){following}", text))
+
+
+class Codebase:
+    """Files go by their paths within the repository, and `paths` says where each lies."""
+
+    def __init__(self, root: Path, paths: Mapping[str, Path], texts: Texts) -> None:
+        self.root, self.files, self._texts = root, sorted(paths), texts
         self._by_basename = defaultdict(list)
         for file in self.files:
-            self._by_basename[Path(file).name].append(file)
-        self.text, self.code = cache(self._text), cache(lambda file: without_comments(self.text(file)))
-        self.words = cache(lambda file: words(self.code(file)))
+            self._by_basename[paths[file].name].append(file)
+        self.text = cache(lambda file: texts.read(paths.get(file) or root / file))
         self.includes, self.definitions = cache(self._includes), cache(self._definitions)
         self.unit = cache(lambda file: frozenset(closure([file], self.includes)))
-        self.includers, self._elsewhere = cache(self._includers), cache(self._defined_elsewhere)
-        self._macros = cache(lambda file: macro_bodies([self.code(file)]))
+        self.includers, self.users = cache(self._includers), cache(self._users)
         self._around = cache(lambda file: {each for source in self.includers(file) for each in self.unit(source)})
         self._named, self.visible = cache(self._by_name), cache(self._visible)
+        self._defining = cache(self._defined_elsewhere)
 
-    def _text(self, file: str) -> str:
-        try:
-            return read_text(self.root / file).replace("\r\n", "\n") if (self.root / file).is_file() else ""
-        except OSError:
-            return ""
+    def _words(self, file: str) -> set[str]:
+        return self._texts.words(self.text(file))
+
+    def _macros(self, file: str) -> dict[str, str]:
+        return self._texts.macros(self.text(file))
 
     def _includes(self, file: str) -> list[str]:
         found = []
-        for name in _INCLUDED.findall(self.text(file)):
+        for name in self._texts.included(self.text(file)):
             beside = os.path.normpath(Path(file).parent / name)
             ending = "/" + re.sub(r"^(?:\.\.?/)+", "", name)
             fitting = [each for each in self._by_basename[Path(name).name] if f"/{each}".endswith(ending)]
             fitting = [each for each in fitting if self.text(each)]
-            found += [beside] if beside in fitting else nearest(fitting, file)
+            found += [beside] if beside in fitting else next(iter(by_nearness(fitting, file)), [])
         return found
 
     @cached_property
@@ -103,11 +122,8 @@ class Codebase:
 
     def _definitions(self, file: str) -> list[Definition]:
         seen = {name: body for each in sorted(self.unit(file)) for name, body in self._macros(each).items()}
-        macros = {name: seen[name] for name in sorted(expanded(self.words(file), seen)) if name in seen}
-        key = file, self.text(file), tuple(macros.items())
-        if key not in self._outlines:
-            self._outlines[key] = definitions(file, self.text(file), macros)
-        return self._outlines[key]
+        macros = tuple((name, seen[name]) for name in sorted(expanded(self._words(file), seen)) if name in seen)
+        return self._texts.definitions(file, self.text(file), macros)
 
     def _by_name(self, file: str) -> dict[str, list[Definition]]:
         named = defaultdict(list)
@@ -117,7 +133,7 @@ class Codebase:
         return named
 
     def named(self, name: str, files: Iterable[str]) -> list[Definition]:
-        return [each for file in sorted(files) if name in self.words(file) for each in self._named(file).get(name, ())]
+        return [each for file in sorted(files) if name in self._words(file) for each in self._named(file).get(name, ())]
 
     def _visible(self, name: str, file: str) -> list[Definition]:
         """A header may rely on what the file that includes it has defined. A prototype leads to another file."""
@@ -126,18 +142,22 @@ class Codebase:
             found = found + self._supplied(name, file)
         if f"#ifndef {name}" in self.text(file):  # a default, in place of which an including file may give its own
             found = found + self.named(name, (each for each in self.includers(file) if name in self._macros(each)))
-        defined = {each.scope[-1:] for each in found if each.role is not Role.PROTOTYPE}
+        defined = {each.scope[-1:] for each in found if each.role is not Role.PROTOTYPE or each.is_deleted}
         for scope in {each.scope[-1:] for each in found} - defined:
-            others = [each for each in self._elsewhere(name) if each.scope[-1:] == scope]
-            files = nearest({each.file for each in others}, file)
-            found = found + [each for each in others if each.file in files]
+            found = found + self._defining(name, scope, file.rpartition("/")[0])
         return found
 
-    def _defined_elsewhere(self, name: str) -> list[Definition]:
-        pattern = re.compile(name + _AFTER_A_DEFINED_NAME)
-        found = self.named(name, (file for file in self.files if pattern.search(self.text(file))))
-        found = [each for each in found if each.role is not Role.PROTOTYPE and (each.is_member or not each.is_static)]
-        return [each for each in found if each.role is not Role.UNKNOWN] or found
+    def _defined_elsewhere(self, name: str, scope: tuple[str, ...], folder: str) -> list[Definition]:
+        """The nearest definitions. A file with no outline only seems to define what it calls."""
+        files = [file for file in self.files if all(word in self.text(file) for word in (*scope, name))]
+        unknown: list[Definition] = []
+        for near in by_nearness(files, folder):
+            found = self.named(name, (file for file in near if self._texts.has(self.text(file), name, _AS_DEFINED)))
+            unknown += [each for each in found if each.role is Role.UNKNOWN]
+            linked = [each for each in found if each.scope[-1:] == scope and (each.is_member or not each.is_static)]
+            if linked := [each for each in linked if each.role not in (Role.PROTOTYPE, Role.UNKNOWN)]:
+                return linked
+        return unknown
 
     def resolve(self, qualifier: str, name: str, file: str, scope: tuple[str, ...] = ()) -> list[Definition]:
         """What the name may mean to code in that file and scope."""
@@ -168,14 +188,17 @@ class Codebase:
             near = (each for file in self.unit(user.file) for each in self.definitions(file))
             yield from (each for each in near if any(pattern.fullmatch(each.name) for pattern in user.pasted))
 
-    def users(self, used: Definition) -> Iterator[Definition]:
+    def _users(self, used: Definition) -> list[Definition]:
+        found = []
         is_private = used.role is Role.MACRO or (used.is_static and not used.is_member)
         for file in sorted(self._around(used.file)) if is_private else self.files:
             text = self.text(file)
-            if any(name in text for name in used.names) or ("##" in text and used.file in self.unit(file)):
-                yield from (each for each in self.definitions(file) if each is not used and self.uses(each, used))
+            may_paste = file in self.includers(used.file) and "##" in text
+            if may_paste or any(self._texts.has(text, name) for name in used.names):
+                found += [each for each in self.definitions(file) if each is not used and self._uses(each, used)]
+        return found
 
-    def uses(self, user: Definition, used: Definition) -> bool:
+    def _uses(self, user: Definition, used: Definition) -> bool:
         if any(pattern.fullmatch(used.name) for pattern in user.pasted):
             return used.file in self.unit(user.file)
         if user.words.isdisjoint(used.names):
@@ -184,26 +207,3 @@ class Codebase:
             return user.file in self._around(used.file)
         references = (each for each in user.references if each[1] in used.names and each[1] not in user.locals)
         return any(used in self.resolve(*each, user.file, user.scope) for each in references)
-
-
-class Sides:
-    """The base and the working tree."""
-
-    def __init__(self, base_root: Path, head_root: Path, files: Iterable[str], edited: Iterable[str]) -> None:
-        self.edited = [file for file in edited if file.endswith(C_SUFFIXES)]
-        outlines: Outlines = {}
-        every = {*files, *self.edited}
-        self.base, self.head = (Codebase(root, every, outlines) for root in (base_root, head_root))
-
-    @staticmethod
-    def of(base: Checkout) -> "Sides":
-        assert base.diff and base.working_tree
-        edited = (edit.name for edit in base.diff.edits if edit.changes_code)
-        return Sides(base.root, base.working_tree, base.diff.names, edited)
-
-    def changed(self, file: str) -> list[Definition]:
-        """The definitions that only one side's file has."""
-        old, new = (
-            {(each.scope, each.text): each for each in side.definitions(file)} for side in (self.base, self.head)
-        )
-        return [each for key, each in (old | new).items() if (key in old) != (key in new)]

@@ -99,6 +99,11 @@ class Definition:
         return [re.compile("".join(r"\w*" if each in parameters else each for each in parts)) for parts in pieces]
 
     @property
+    def is_deleted(self) -> bool:
+        """Or defaulted, so that no other file has its body."""
+        return self.tokens[-3:-1] in (("=", "delete"), ("=", "default"))
+
+    @property
     def may_launch(self) -> bool:
         return self.role in (Role.FUNCTION, Role.UNKNOWN) or (self.role is Role.VALUE and self.has_launch)
 
@@ -208,7 +213,9 @@ def _function(found: Definition, item: Declaration, marks: set[str]) -> Definiti
         role = Role.DEVICE if "__device__" in marks and "__host__" not in marks else Role.FUNCTION
     start = found.tokens.index(name) if name in found.tokens else 0
     tokens = (*(token for token in found.tokens[:start] if token not in _LINKAGE), *found.tokens[start:])
-    return replace(found, role=role, name=name, names=frozenset([name]), scope=scope, tokens=tokens)
+    return replace(
+        found, role=role, name=name, names=frozenset(filter(str.isidentifier, [name])), scope=scope, tokens=tokens
+    )
 
 
 def _enumerators(enum: Definition) -> Iterator[Definition]:

@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from harness.compiler.declarations import DIRECTIVE, without_comments
-from harness.gating.reach.codebase import Codebase, Sides, closure
+from harness.gating.reach.codebase import Codebase, closure
 from harness.gating.reach.definitions import Definition, Role, tokenized
+from harness.gating.reach.sides import Sides
 
 _DEVICE_WORDS = {"__global__", "__device__", "__constant__", "__managed__", "thrust", "cub", "cutlass"}
 _WITHIN_DEFINITIONS = re.compile(r"define|undef|if.*|el.*|endif|error|warning")

@@ -42,6 +42,7 @@ class Launchers:
     def __init__(self, code: Codebase) -> None:
         self.code = code
         self.of, self._used = cache(self._of), cache(lambda user: set(code.used_by(user)))
+        self._deciding = cache(lambda user: [each for each in self._used(user) if not _is_idle(each, user)])
         self._fields = cache(self._in_order)
 
     def _of(self, kernel: Definition) -> dict[Definition, set[str]]:
@@ -80,14 +81,17 @@ class Launchers:
             yield from (each for each in self._used(user) if each.role is Role.VALUE and name in each.names)
 
     def _picks(self, user: Definition, launcher: Definition) -> bool:
-        """Whether it chooses a launcher or its template arguments, and runs no more than one."""
+        """Whether it runs just one launcher, and chooses that or its template arguments, or does nothing else."""
         if user.role is not Role.FUNCTION or user.name == "main" or _DOES_MORE_THAN_PICK.search(user.text):
             return False
-        is_choice = f"{launcher.name} <" in user.text or not user.words.isdisjoint(("else", "case"))
+        only_forwards = user.tokens.count(";") <= 2
+        is_choice = only_forwards or f"{launcher.name} <" in user.text or not user.words.isdisjoint(("else", "case"))
         if not (is_choice or "if" in user.words or "?" in user.tokens):
             return False
         user = _with_cases_of(user, launcher.names)
-        names = {launcher.name} | {each.name for each in self._used(user) if self._launches(each)}
+        called = (name for name, following in pairwise(user.tokens) if following in "(<" and name.isidentifier())
+        callees = (each for name in set(called) - {user.name} for each in self.code.visible(name, user.file))
+        names = {launcher.name} | {each.name for each in callees if self._launches(each)}
         sites = [at for at, token in enumerate(user.tokens) if token in names and at > user.tokens.index("{")]
         if any(_BRANCHES.isdisjoint(user.tokens[start:end]) for start, end in pairwise(sites)):
             return False
@@ -115,10 +119,10 @@ class Launchers:
         found = {start, *(each for each in self.code.visible(start.name, start.file) if each.role is Role.PROTOTYPE)}
 
         def following(user: Definition) -> Iterator[Definition]:
-            for each in self._used(user):
+            for each in self._deciding(user):
                 is_launcher = each.name in others and each.role is Role.FUNCTION
                 is_foreign = each.is_member and each.scope[-1] not in mentioned
-                if not (each.role in _ON_DEVICE or is_launcher or is_foreign or _is_idle(each, user)):
+                if not (is_launcher or is_foreign):
                     yield each
             if user.role is Role.TYPE:
                 yield from self._implied(user, is_laid_out=not user.names.isdisjoint(laid_out))
@@ -170,7 +174,7 @@ def _is_idle(used: Definition, user: Definition) -> bool:
         return used.name not in re.sub(r"(?:case|[=!]=) (?:\w+ :: )*\w+", "", user.text).split()
     if used.role is Role.FUNCTION and user.role is Role.VALUE and not used.has_launch:  # in a table of operations
         return "{" in user.tokens and not re.search(rf"{re.escape(used.name)} [(<]", user.text)
-    return bool(_FOR_OTHER_VENDORS.search(used.text)) or _only_reports(used)
+    return used.role in _ON_DEVICE or bool(_FOR_OTHER_VENDORS.search(used.text)) or _only_reports(used)
 
 
 def _only_reports(function: Definition) -> bool:

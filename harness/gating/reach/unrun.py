@@ -8,9 +8,10 @@ from pathlib import Path
 
 from harness import gpus
 from harness.errors import HarnessError, shown
-from harness.gating.reach.codebase import Codebase, Sides, stand_in
+from harness.gating.reach.codebase import Codebase, stand_in
 from harness.gating.reach.definitions import Definition, Role
 from harness.gating.reach.launchers import Launchers, find, plain_name
+from harness.gating.reach.sides import Sides
 from harness.results import CellKey, grouped
 from harness.suite.cells import Cell
 from harness.suite.model import HostCall, Zero
@@ -77,26 +78,27 @@ def unrun_launchers(
 ) -> list[Unrun]:
     """Of the kernels that the base's cells run. The launchers in a file that `is_exempt` need no `host:`."""
     base, head = _Suites(sides.base, of_base), _Suites(sides.head, of_head)
-    cells: dict[str, set[CellKey]] = defaultdict(set)
-    for kernel, keys in head.kernels.items():
-        cells[kernel.name] |= keys
+    kernels: dict[Definition, set[CellKey]] = {}  # the head's, with their cells
+    cells: dict[Definition, set[CellKey]] = {}  # of both sides' kernels
+    for old, keys in base.kernels.items():
+        successors = {new: head.kernels[new] for new in head.kernels if _succeeds(new, old, base, head)}
+        # Taking a kernel out of the suites does not excuse its launcher.
+        kernels |= successors or dict.fromkeys(sides.head.named(old.name, [old.file]), keys)
+        cells[old] = set().union(*successors.values()) or keys
+    cells |= kernels
     theirs = _launching(base.launchers, base.kernels)
-    kernels = [each for each in head.kernels if any(each.name == old.name for old in base.kernels)]
-    for kernel in [each for each in base.kernels if each.name not in cells]:  # the head's suites have dropped it
-        cells[kernel.name] |= base.kernels[kernel]
-        kernels += sides.head.named(kernel.name, [kernel.file])
     ours = _launching(head.launchers, kernels)
     gone = []  # or renamed
-    for function, (names, through) in theirs.items():
+    for function, (launched, through) in theirs.items():
         if not (successors := _namesakes(function, sides.base, sides.head, sides.edited)):
             gone.append(function)
         for successor in successors:  # which may now launch another kernel
-            ours.setdefault(successor, (names, through))
+            ours.setdefault(successor, (launched, through))
     renames = _renamed_kernels(base, head)
     others = {each.name for each in (*theirs, *ours, *base.kernels)}
 
     found = []
-    for function, (names, through) in ours.items():
+    for function, (launched, through) in ours.items():
         if function in head.run or is_exempt(function.file):
             continue
         formers = _namesakes(function, sides.head, sides.base, sides.edited)
@@ -112,18 +114,29 @@ def unrun_launchers(
         causes = [each for text, each in new.items() if text not in old] or [old[text] for text in old.keys() - new]
         if any(each.name == function.name for each in causes):
             causes = []
-        keys = frozenset(key for name in names for key in cells[name])
+        keys = frozenset(key for kernel in launched for key in cells[kernel])
+        names = {kernel.name for kernel in launched}
         found.append(Unrun(function, tuple(sorted(names)), tuple(sorted(causes, key=_place)), not formers, keys))
     return sorted(found, key=lambda each: _place(each.function))
 
 
-def _launching(launchers: Launchers, kernels: Iterable[Definition]) -> dict[Definition, tuple[set[str], set[str]]]:
+def _succeeds(new: Definition, old: Definition, base: _Suites, head: _Suites) -> bool:
+    """Whether a kernel of the head is one of the base, though other files may have kernels of that name."""
+    if new.name != old.name:
+        return False
+    has_moved = not head.launchers.code.named(old.name, [old.file])
+    return new.file == old.file or has_moved or bool(head.kernels[new] & base.kernels[old])
+
+
+def _launching(
+    launchers: Launchers, kernels: Iterable[Definition]
+) -> dict[Definition, tuple[set[Definition], set[str]]]:
     """For each launcher, its kernels and the names through which it gets to them."""
-    found: dict[Definition, tuple[set[str], set[str]]] = {}
+    found: dict[Definition, tuple[set[Definition], set[str]]] = {}
     for kernel in kernels:
         for function, through in launchers.of(kernel).items():
-            names, known = found.setdefault(function, (set(), set()))
-            names.add(kernel.name)
+            launched, known = found.setdefault(function, (set(), set()))
+            launched.add(kernel)
             known |= through
     return found
 
@@ -175,9 +188,14 @@ def launcher_gaps(unrun: Sequence[Unrun], root: Path) -> Iterator[str]:
         cause = f" through {listed(map(named, first.causes), most=3)}" if first.causes else ""
         variants = sorted({(key.suite, key.variant) for each in alike for key in each.cells})
         expression = " or ".join(f"(suite == {suite!r} and variant == {variant!r})" for suite, variant in variants)
+        name = first.function.full_name
+        remedy = f"Add a variant with  host: {{function: {name}, args: [...]}}"
+        if name == "main" or not name.replace("::", "").isidentifier():
+            remedy = "Add a variant whose  host:  names a function that makes this launch"
         yield (
             f"{functions}, which {launch} {kernels}, {change}{cause}, "
             f"and no suite runs {them}.\n"
-            f"Add a variant with  host: {{function: {first.function.full_name or 'NAME'}, args: [...]}}, or give "
-            f"--accept-change or the line  Accept-Change: {expression[1:-1] if len(variants) == 1 else expression}"
+            f"{remedy}, or list a test's file under ungated.\n"
+            "To go ahead without that, give --accept-change or the line  "
+            f"Accept-Change: {expression[1:-1] if len(variants) == 1 else expression}"
         )

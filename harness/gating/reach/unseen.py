@@ -11,10 +11,10 @@ from harness.errors import HarnessError, shown
 from harness.gating.accepting import selected
 from harness.gating.findings import GateFindings
 from harness.gating.pairing.pairs import match_suites
-from harness.gating.reach.codebase import Sides
 from harness.gating.reach.headers import may_reach_kernels
 from harness.gating.reach.lacking import Origin, Reads, with_lacking
 from harness.gating.reach.observed import note_borrowed
+from harness.gating.reach.sides import Sides
 from harness.gating.reach.unrun import has_host_changes, launcher_gaps, unrun_launchers
 from harness.options import Options
 from harness.pipeline.select import Selection
