@@ -114,7 +114,7 @@ def test_every_line_keeps_its_number():
     [
         ("float two() { return 2; }\n" + KERNEL.replace("2 *", "two() *"), 4, "kernel.cu:1). If device code needs it"),
         ('\n#include "tuning.h"\n' + KERNEL + MAIN, 2, "Name the folder that holds tuning.h under include:"),
-        ("#include <torch/all.h>\n" + KERNEL.replace("float* y", "at::Half* y"), 2, "compiler: nvcc"),
+        ("#include <torch/all.h>\n" + KERNEL.replace("float* y", "at::Float8_e5m2* y"), 2, "compiler: nvcc"),
         (MAIN + KERNEL + "}", 1, "Check the brackets"),
         (MAIN + 'static_assert(sizeof(int) == 2, "guard");\n' + KERNEL, 2, "guard"),
     ],

@@ -11,6 +11,7 @@ from harness.check.call import Call, CallArguments
 from harness.check.workspace import Staged
 from harness.compiler.binary import Binary
 from harness.compiler.members import Record, Slot, bind_parameters, bind_variables
+from harness.compiler.overloads import chosen
 from harness.device.elements import narrowed
 from harness.device.protocol import Device, Observations, Order
 from harness.results import CellError, Reason
@@ -86,18 +87,21 @@ class Launches:
         plan = staged.instance.plan
         if isinstance(step, Zero):
             return partial(self._device.zero, self.address(staged, array := plan.arrays[step.name]), array.nbytes)
+        step = chosen(step, self._binary.kernels, plan)
         records = bind_parameters(step, self._binary.kernels[step.kernel], plan)
         arguments = [self._record(record, staged) for record in records]
         return self._program.prepare(step, arguments, staged.spans, order)
 
     def _record(self, record: Record, staged: Staged) -> bytes:
-        whole = bytearray(record.size)
+        whole = bytearray(record.default.ljust(record.size, b"\0"))
         for slot in record.slots:
             part = self._bytes(slot, staged)
             whole[slot.offset : slot.offset + len(part)] = part
         return bytes(whole)
 
     def _bytes(self, slot: Slot, staged: Staged) -> bytes:
+        if isinstance(slot.value, Array) and slot.holds_elements:
+            return self._device.download(staged.address(slot.value), slot.value.nbytes).tobytes()
         if isinstance(slot.value, Array):
             return self.address(staged, slot.value).to_bytes(8, sys.byteorder)
         return _packed(slot.value)

@@ -21,6 +21,19 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class Member:
+    """A parameter or a device variable, or a part of one."""
+
+    element: Parameter  # its type, or that of its elements if it is an array or a vector
+    offset: int
+    size: int
+    is_const: bool
+    mangled: str  # a symbol that holds the name of its type
+    names: tuple[str, ...] | None = None  # of a struct's own members, where its defaults are not known
+    default: bytes | None = None  # of a whole parameter, if it is known. Zeros follow these bytes
+
+
+@dataclass(frozen=True)
 class Kernel:
     symbol: str
     parameters: tuple[Parameter, ...]
@@ -30,8 +43,10 @@ class Kernel:
     max_threads: int = 1024
     alignment: int = 1  # of its widest access to global memory
     # What its unit was asked to describe: see probes.py.
-    members: dict[str, list[int]] = field(default_factory=dict)
+    members: dict[str, Member] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
+    textures: tuple[tuple[int, int], ...] = ()  # the position and offset of each parameter's texture or surface object
+    overloads: tuple[str, ...] = ()  # if its name has several, what the binary calls each
 
 
 @dataclass(frozen=True)
@@ -44,7 +59,10 @@ class Binary:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.image).hexdigest()
+        """It covers the defaults of structs too, as a constructor of the host's leaves no trace in the image."""
+        wholes = (each for kernel in self.kernels.values() for key, each in kernel.members.items() if key[-1] == "@")
+        defaults = [member.default for member in wholes]
+        return hashlib.sha256(self.image + (repr(defaults).encode() if defaults else b"")).hexdigest()
 
 
 def code_digest(ptx: str) -> str:

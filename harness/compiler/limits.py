@@ -4,6 +4,7 @@ import math
 
 from harness.compiler.binary import Kernel
 from harness.compiler.members import bind_parameters, bind_variables
+from harness.compiler.overloads import chosen, launched
 from harness.gpus import Gpu, table
 from harness.results import CellError, Reason, Resources
 from harness.suite.plan import Plan, PlannedLaunch
@@ -17,16 +18,18 @@ _MAX_CLUSTER = 16
 
 def resources(plan: Plan | None, kernels: dict[str, Kernel]) -> Resources:
     """The most that any launch takes. Without a plan, dynamic shared memory is not known and not counted."""
-    dynamic = [kernels[launch.kernel].shared + launch.shared for launch in plan.launches] if plan else []
+    pairs = launched(plan, kernels) if plan else []
+    dynamic = [kernel.shared + launch.shared for launch, kernel in pairs]
+    used = [kernel for _, kernel in pairs] or list(kernels.values())
     return Resources(
-        registers=max((kernel.registers for kernel in kernels.values()), default=0),
-        spills=max((kernel.spills for kernel in kernels.values()), default=0),
-        shared=max([0, *dynamic, *(kernel.shared for kernel in kernels.values())]),
+        registers=max((kernel.registers for kernel in used), default=0),
+        spills=max((kernel.spills for kernel in used), default=0),
+        shared=max([0, *dynamic, *(kernel.shared for kernel in used)]),
     )
 
 
 def require_signatures(plan: Plan, kernels: dict[str, Kernel]) -> None:
-    for launch in plan.launches:
+    for launch in (chosen(each, kernels, plan) for each in plan.launches):
         bind_parameters(launch, kernels[launch.kernel], plan)
         bind_variables(launch, kernels[launch.kernel], plan)
 
@@ -34,8 +37,8 @@ def require_signatures(plan: Plan, kernels: dict[str, Kernel]) -> None:
 def require_fit(plan: Plan, kernels: dict[str, Kernel], gpu: Gpu) -> None:
     """The reason is LAUNCH_LIMIT if no GPU could launch these kernels so, and UNSUPPORTED if another could."""
     for reason, find in ((Reason.LAUNCH_LIMIT, _beyond_every_gpu), (Reason.UNSUPPORTED, _beyond_this_gpu)):
-        for launch in plan.launches:
-            if excess := find(launch, kernels[launch.kernel], gpu):
+        for launch, kernel in launched(plan, kernels):
+            if excess := find(launch, kernel, gpu):
                 raise CellError(reason, f"{launch.place}: {launch.kernel} {excess}")
 
 

@@ -1,15 +1,24 @@
-"""Laying values out in a struct, a vector or a device variable, as the compiler has described it."""
+"""Laying values out in a struct, a vector, an accessor or a device variable, as the compiler has described it."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
-from harness.compiler.binary import Kernel
-from harness.compiler.probes import member_key
-from harness.compiler.signature import Parameter, bind, elements_fit, fitted, parameter_name
+from harness import dtypes
+from harness.compiler.binary import Kernel, Member
+from harness.compiler.probes import leading_to, member_key
+from harness.compiler.signature import (
+    POINTER_BYTES,
+    Parameter,
+    bind,
+    elements_fit,
+    fitted,
+    parameter_name,
+    use_host,
+)
 from harness.results import CellError, Reason
+from harness.suite.model import Role
 from harness.suite.plan import Plan, PlannedLaunch
-from harness.suite.values import Array, Packed, Scalar
-
-_POINTER = 8
+from harness.suite.values import Array, Packed, Scalar, row_major
 
 
 @dataclass(frozen=True)
@@ -18,23 +27,40 @@ class Slot:
     value: Array | Scalar  # a scalar with its type, or an array, whose address goes here
     holds_elements: bool = False  # the array's elements go here instead
 
+    @property
+    def size(self) -> int:
+        if isinstance(self.value, Array):
+            return self.value.nbytes if self.holds_elements else POINTER_BYTES
+        assert self.value.dtype is not None
+        return self.value.dtype.size
+
 
 @dataclass(frozen=True)
 class Record:
-    """A parameter, or a device variable with that symbol. Bytes of a parameter under no slot are zero."""
+    """A parameter, or a device variable with that symbol."""
 
     size: int
     slots: list[Slot]
     symbol: str = ""
+    default: bytes = b""  # what a parameter holds under no slot. Zeros follow these bytes
 
 
 def bind_parameters(launch: PlannedLaunch, kernel: Kernel, plan: Plan) -> list[Record]:
+    _refuse_textures(launch, kernel)
     records = []
     for position, arg in enumerate(bind(launch, kernel.parameters, plan)):
-        parameter, slots = kernel.parameters[position], [Slot(0, arg)]
-        if isinstance(arg, Packed):
-            slots = _slots(arg, f"{launch.kernel}#{position}", parameter_name(launch, position), kernel, plan)
-        records.append(Record(_POINTER if parameter.pointer else parameter.size, slots))
+        parameter, what = kernel.parameters[position], parameter_name(launch, position)
+        if not isinstance(arg, Packed):
+            records.append(Record(parameter.nbytes, _value_slots(arg, parameter, 0, what)))
+            continue
+        owner = f"#{position}"
+        slots, default = _slots(arg, owner, what, kernel, plan), kernel.members[member_key(owner, "")].default
+        if default is None and (missing := _left_out(arg, owner, "", kernel, slots)):
+            raise _refusal(
+                f"{what} is given no value for {missing}, and its type has no default that can be worked out. "
+                "Give every member, or build the struct in C++ under host: (see docs/recipes.md)."
+            )
+        records.append(Record(parameter.nbytes, slots, default=default or b""))
     return records
 
 
@@ -47,31 +73,137 @@ def bind_variables(launch: PlannedLaunch, kernel: Kernel, plan: Plan) -> list[Re
     ]
 
 
+def _refusal(message: str) -> CellError:
+    return CellError(Reason.SIGNATURE, message)
+
+
+def _at(whole: str, path: str) -> str:
+    return f'{whole}, at "{path.lstrip(".")}",' if path else whole
+
+
+def _refuse_textures(launch: PlannedLaunch, kernel: Kernel) -> None:
+    """Only the CUDA runtime can make a texture object. One that is left empty may never be used, so it is allowed."""
+    if len(launch.args) != len(kernel.parameters):
+        return
+    for position, offset in kernel.textures:
+        arg, paths = launch.args[position], [""]
+        if isinstance(arg, Packed):
+            members = ((path, kernel.members.get(member_key(f"#{position}", path))) for path, _ in arg.members)
+            paths = [path for path, member in members if member and 0 <= offset - member.offset < member.size]
+        if paths:
+            raise _refusal(
+                f"{_at(parameter_name(launch, position), paths[0])} is a texture or a surface object, which a launch "
+                f"cannot make. {use_host('A texture')} If this launch never uses it, write {{}} for it."
+            )
+
+
 def _slots(given: Packed, owner: str, whole: str, kernel: Kernel, plan: Plan) -> list[Slot]:
     slots, is_variable = [], owner in kernel.variables
     for path, values in given.members:
-        code, offset, size, is_const = kernel.members[member_key(owner, path)]
-        element, what = Parameter.of(code), f'{whole}, at "{path.lstrip(".")}",' if path else whole
-        step, first = _POINTER if element.pointer else element.size, values[0]
-        if is_const and is_variable:
-            raise CellError(Reason.SIGNATURE, f"{what} is const, so its value is compiled in. Take it out of globals.")
-        if is_variable and isinstance(first, Array) and len(values) == 1 and not element.pointer:
-            _require_room(first, element, size, what, plan)
-            slots.append(Slot(offset, first, holds_elements=True))
+        member, what, first = _member(owner, path, whole, kernel), _at(whole, path), values[0]
+        element = member.element
+        if member.is_const and is_variable:
+            raise _refusal(f"{what} is const, so its value is compiled in. Take it out of globals.")
+        if isinstance(first, Array) and len(values) == 1 and not element.pointer:
+            _require_room(first, member, what, plan)
+            if not is_variable:
+                _require_copy(first, member, what)
+            slots.append(Slot(member.offset, first, holds_elements=True))
             continue
-        if len(values) * step > size:
-            raise CellError(Reason.SIGNATURE, f"{what} holds {size // step} values, but is given {len(values)}.")
-        slots += (Slot(offset + index * step, fitted(value, element, what, plan)) for index, value in enumerate(values))
+        if len(values) * element.nbytes > member.size:
+            if member.size == element.nbytes and element.pointer:
+                raise _behind_pointer(what, element)
+            raise _refusal(f"{what} holds {member.size // element.nbytes} values, but is given {len(values)}.")
+        for index, value in enumerate(values):
+            offset = member.offset + index * element.nbytes
+            slots += _value_slots(fitted(value, element, what, plan), element, offset, what)
     return slots
 
 
-def _require_room(array: Array, element: Parameter, size: int, what: str, plan: Plan) -> None:
+def _member(owner: str, path: str, whole: str, kernel: Kernel) -> Member:
+    member = kernel.members[member_key(owner, "")]
+    steps = leading_to(path)
+    for outer, inner in pairwise(steps):
+        if member.element.pointer and member.size == member.element.nbytes:
+            raise _behind_pointer(_at(whole, outer), member.element)
+        if member_key(owner, inner) not in kernel.members:
+            place, _, name = whole.rpartition(": ")
+            raise _refusal(
+                f'{place}: the member "{inner.lstrip(".")}" of {name} was not found. Check its name and place. '
+                "If it is private, build the struct in C++ under host: (see docs/recipes.md)."
+            )
+        member = kernel.members[member_key(owner, inner)]
+    return member
+
+
+def _behind_pointer(what: str, pointer: Parameter) -> CellError:
+    if pointer.dtype:
+        remedy = "Declare an array under args, and give its name. Or else: "
+    else:
+        remedy = "A launch cannot build the structs or the pointers that it points to. "
+    return _refusal(f"{what} is {pointer}, but is given a list or a mapping. {remedy}{use_host('An array of structs')}")
+
+
+def _value_slots(value: Array | Scalar, parameter: Parameter, offset: int, what: str) -> list[Slot]:
+    """An accessor takes the array's address, then its sizes, then its strides in elements."""
+    if not (parameter.rank and isinstance(value, Array)):
+        return [Slot(offset, value)]
+    start = f'{what} is {parameter}, but "{value.name}"'
+    if len(value.shape) != parameter.rank:
+        raise _refusal(f"{start} has the shape {list(value.shape)}. Give it {parameter.rank} dimensions.")
+    if parameter.dtype != value.dtype or parameter.vector:
+        raise _refusal(f"{start} is an array of {value.dtype}. Change its dtype, or the kernel's template arguments.")
+    strides = value.window.strides if value.window else row_major(value.shape, value.dtype.size)
+    if any(stride % value.dtype.size for stride in strides):
+        raise _refusal(f"{start} has strides of {list(strides)} bytes. Make them multiples of {value.dtype.size}.")
+    index = dtypes.BY_NAME[f"int{8 * parameter.index}"]
+    numbers = [*value.shape, *(stride // value.dtype.size for stride in strides)]
+    if (most := max(value.count, *numbers, key=abs)) not in index.integers:
+        raise _refusal(f"{start} needs an index of {most}, which is beyond {index}. Exclude the case with where.")
+    return [
+        Slot(offset, value),
+        *(
+            Slot(offset + POINTER_BYTES + at * index.size, Scalar(value.name, index, number))
+            for at, number in enumerate(numbers)
+        ),
+    ]
+
+
+def _require_room(array: Array, member: Member, what: str, plan: Plan) -> None:
     if array.window or plan.views(array):
         problem = f'cannot hold "{array.name}", which is a view or has views. Give it a plain array'
-    elif not elements_fit(array.dtype, element):
-        problem = f'holds {element.dtype}, but "{array.name}" is an array of {array.dtype}. Change its dtype'
-    elif array.nbytes > size:
-        problem = f'has {size} bytes, but "{array.name}" has {array.nbytes}. Exclude the case with where'
+    elif not elements_fit(array.dtype, member.element):
+        problem = f'holds {member.element.dtype}, but "{array.name}" is an array of {array.dtype}. Change its dtype'
+        if member.element.dtype == dtypes.BY_NAME["uint64"]:
+            problem += f". If it is a texture or a surface object: {use_host('A texture')[:-1]}"
+    elif array.nbytes > member.size:
+        problem = f'has {member.size} bytes, but "{array.name}" has {array.nbytes}. Exclude the case with where'
     else:
         return
-    raise CellError(Reason.SIGNATURE, f"{what} {problem}.")
+    raise _refusal(f"{what} {problem}.")
+
+
+def _require_copy(array: Array, member: Member, what: str) -> None:
+    """What only an array within a parameter must meet."""
+    if array.role is not Role.IN:
+        raise _refusal(f'{what} is passed by value, so the kernel cannot write "{array.name}". Give it role: in.')
+    if member.element.dtype is None and array.nbytes % member.element.size:
+        raise _refusal(
+            f'{what} is {member.element}, but "{array.name}" has {array.nbytes}. Give a struct as a mapping of its '
+            "members, {n: n, data: x}."
+        )
+
+
+def _left_out(given: Packed, owner: str, path: str, kernel: Kernel, slots: list[Slot]) -> str | None:
+    """Name the first part of the member at `path` that the suite gives no value."""
+    member = kernel.members[member_key(owner, path)]
+    if sum(slot.size for slot in slots if 0 <= slot.offset - member.offset < member.size) >= member.size:
+        return None
+    routes = (leading_to(leaf) for leaf, _ in given.members)
+    inner = list(dict.fromkeys(after for route in routes for before, after in pairwise(route) if before == path))
+    if member.names is None:  # an array, a vector, or a library's struct
+        if sum(kernel.members[member_key(owner, each)].size for each in inner) < member.size:
+            return f'a part of "{path.lstrip(".")}"' if path else "a part of it"
+    elif missing := [f"{path}.{name}" for name in member.names if f"{path}.{name}" not in inner]:
+        return ", ".join(f'"{each.lstrip(".")}"' for each in missing)
+    return next(filter(None, (_left_out(given, owner, each, kernel, slots) for each in inner)), None)

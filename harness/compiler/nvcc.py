@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from harness.compiler import dependencies, signature, toolkit
+from harness.compiler import dependencies, signature, toolkit, torch_types
 from harness.compiler.binary import Binary, Unit, code_digest
 from harness.compiler.failure import failure
 from harness.compiler.probes import Probes
@@ -68,7 +68,7 @@ def _run(unit: Unit, sources: Sources, cc: int, flags: list[str], processes: Pro
             Reason.UNSUPPORTED,
             "compiler: nvcc needs a CUDA toolkit, and none was found. Put nvcc on the PATH, or set NVCC.",
         )
-    probes = Probes(unit)
+    probes, flags = Probes(unit), [*torch_types.nvcc_options(unit, sources), *flags]
     # PTX spells out the initial value of each of these, which is the symbol that was asked for.
     lookups = "".join(
         f'extern "C" {{ __device__ const void* harness_symbol_{number} = (const void*)({expression}); }}\n'

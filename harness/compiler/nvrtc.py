@@ -8,13 +8,14 @@ import os
 import re
 import weakref
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from harness.compiler import cache, nvcc, signature, toolkit
 from harness.compiler.binary import Binary, Unit, code_digest
 from harness.compiler.failure import failure
 from harness.compiler.hostcode import DeviceCode, device_code
+from harness.compiler.named import compile_named
 from harness.compiler.nvrtc_server import Request, call
 from harness.compiler.probes import Probes, is_request
 from harness.compiler.processes import CompilerCrashError, Processes
@@ -84,6 +85,9 @@ class Nvrtc:
 
     def compile(self, unit: Unit, sources: Sources, cc: int, *, as_ptx: bool = False) -> Binary:
         """With `as_ptx`, the image is PTX that names its source lines, and the kernels' resources are not known."""
+        return compile_named(unit, sources, partial(self._compile_unit, cc), as_ptx=as_ptx)
+
+    def _compile_unit(self, cc: int, unit: Unit, sources: Sources, as_ptx: bool) -> Binary:
         if as_ptx:  # in a debug build every atomic is a call, which hides its idioms and its line from the race checks
             options = ("-D__CUDACC_DEBUG__" if each in ("-G", "--device-debug") else each for each in unit.options)
             unit = replace(unit, options=tuple(options))

@@ -3,6 +3,7 @@
 import math
 
 from harness.compiler.binary import Kernel
+from harness.compiler.overloads import launched
 from harness.gpus import Gpu
 from harness.suite.plan import Plan, PlannedLaunch
 
@@ -24,7 +25,7 @@ def resident_blocks(launch: PlannedLaunch, kernel: Kernel, gpu: Gpu) -> int:
 def occupancy(plan: Plan, kernels: dict[str, Kernel], gpu: Gpu) -> float | None:
     """The lowest occupancy of any launch in the plan, or None if it has no launch."""
     resident = (
-        resident_blocks(launch, kernels[launch.kernel], gpu) * -(-math.prod(launch.block) // 32)
-        for launch in plan.launches
+        resident_blocks(launch, kernel, gpu) * -(-math.prod(launch.block) // 32)
+        for launch, kernel in launched(plan, kernels)
     )
     return min((warps / _RESIDENT.get(gpu.cc, (64, 32))[0] for warps in resident), default=None)

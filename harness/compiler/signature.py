@@ -1,31 +1,45 @@
 """A kernel's parameter types, and whether a launch's arguments fit them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from harness import dtypes
 from harness.results import CellError, Reason
+from harness.suite.model import Role
 from harness.suite.plan import Plan, PlannedLaunch
 from harness.suite.values import Array, Packed, Scalar
 
-_KINDS = ("other", "int", "uint", "float", "half", "bfloat", "bool", "byte")
+POINTER_BYTES = 8
+_KINDS = ("other", "int", "uint", "float", "half", "bfloat", "bool", "byte", "address")
+
+
+def use_host(recipe: str) -> str:
+    return f'Launch the kernel from a few lines of C++, named under host: (see "{recipe}" in docs/recipes.md).'
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """The type of a kernel's parameter. For a pointer, `kind` and `size` are those of its elements."""
+    """The type of a kernel's parameter. For a pointer or an accessor, `kind` and `size` are those of its elements."""
 
     kind: str
     size: int
     pointer: bool
     vector: bool
+    rank: int = 0  # of one of torch's packed accessors
+    index: int = 0  # the bytes of each of its sizes and strides
 
     @staticmethod
     def of(code: int) -> "Parameter":
+        if code < 0:
+            return replace(Parameter.of(-code % 10000), rank=-code // 100000, index=-code // 10000 % 10)
         return Parameter(_KINDS[code % 10], code // 100, code % 100 >= 10, code % 100 >= 20)
+
+    @property
+    def nbytes(self) -> int:
+        return POINTER_BYTES + 2 * self.rank * self.index if self.pointer else self.size
 
     @property
     def dtype(self) -> dtypes.DType | None:
@@ -33,6 +47,10 @@ class Parameter:
         return dtypes.find(names.get(self.kind, f"{self.kind}{8 * self.size}"))
 
     def __str__(self) -> str:
+        if self.rank:
+            return f"an accessor of rank {self.rank} to {self.dtype or 'structs'}"
+        if self.kind == "address":
+            return "a pointer to pointers"
         if not self.pointer:
             return str(self.dtype or f"a struct of {self.size} bytes")
         if self.dtype is None:
@@ -50,7 +68,8 @@ def probe_type(kernel: str) -> str:
 
 
 def numbers(mangled: str) -> list[int]:
-    return [int(number) for number in re.findall(r"Li(\d+)E", mangled.partition("harness_list")[2])]
+    listed = re.findall(r"Li(n?\d+)E", mangled.rpartition("harness_list")[2])
+    return [int(number.replace("n", "-")) for number in listed]
 
 
 def decode(mangled: str) -> tuple[Parameter, ...]:
@@ -78,6 +97,12 @@ def parameter_name(launch: PlannedLaunch, position: int) -> str:
 def fitted(arg: Array | Scalar, parameter: Parameter, what: str, plan: Plan) -> Array | Scalar:
     """Check an argument against its parameter, and give a scalar its type. A buffer with views fits any pointer."""
     if isinstance(arg, Array):
+        if parameter.kind == "address" and _holds_no_addresses(arg, plan):
+            raise CellError(
+                Reason.SIGNATURE,
+                f'{what} is {parameter}, but "{arg.name}" holds numbers, and a launch cannot make an array of '
+                f"pointers. {use_host('An array of structs')}",
+            )
         if parameter.pointer and (plan.views(arg) or elements_fit(arg.dtype, parameter)):
             return arg
         given = f"an array of {arg.dtype}"
@@ -88,7 +113,17 @@ def fitted(arg: Array | Scalar, parameter: Parameter, what: str, plan: Plan) -> 
     remedy = "Change its dtype, the order of args, or the kernel."
     if parameter.kind == "other" and not parameter.pointer:
         remedy = "Give a struct as a mapping of its members, {n: n, data: x}, and a vector as a list."
+    elif parameter.pointer and parameter.dtype is None:
+        remedy = f"Give it an array of bytes, or 0. Or else: {use_host('An array of structs')}"
+    elif isinstance(arg, Array) and not parameter.pointer and parameter.dtype == dtypes.find("uint64"):
+        remedy += f" If it is a texture or a surface object: {use_host('A texture')}"
     raise CellError(Reason.SIGNATURE, f'{what} is {parameter}, but "{arg.name}" is {given}. {remedy}')
+
+
+def _holds_no_addresses(array: Array, plan: Plan) -> bool:
+    """An earlier launch may write addresses into an array that is not an input, and zeros are null pointers."""
+    is_null = array.init is not None and (array.init.kind, array.init.first) == ("constant", 0)
+    return array.role is Role.IN and not is_null and not plan.views(array)
 
 
 def elements_fit(dtype: dtypes.DType, parameter: Parameter) -> bool:
@@ -103,7 +138,9 @@ def elements_fit(dtype: dtypes.DType, parameter: Parameter) -> bool:
 
 def _typed(arg: Scalar, parameter: Parameter) -> Scalar | None:
     if parameter.pointer:
-        return Scalar(arg.name, dtypes.INT64, 0) if arg.dtype is None and arg.value == 0 else None
+        return (
+            Scalar(arg.name, dtypes.INT64, 0) if arg.dtype is None and arg.value == 0 and not parameter.rank else None
+        )
     wanted = parameter.dtype
     if wanted is None or (wanted.is_float and arg.dtype not in (None, wanted)):
         return None

@@ -6,6 +6,7 @@ Only what a source mentions and does not define is supplied, so nothing here can
 import re
 from collections.abc import Collection
 
+from harness.compiler import torch_types
 from harness.compiler.declarations import words
 
 _C = """assert complex ctype errno fenv float inttypes limits locale math setjmp signal stdarg stdbool stddef stdint
@@ -139,7 +140,7 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
             lines.append("namespace std {}")
             names |= wanted & {"numeric_limits"}
         lines += _standard_names(names)
-    return "".join(f"{line}\n" for line in lines)
+    return torch_types.prelude(code, asked, wanted, absent) + "".join(f"{line}\n" for line in lines)
 
 
 def _standard_names(names: set[str]) -> list[str]:

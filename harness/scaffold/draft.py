@@ -34,7 +34,11 @@ def _sizes(kernel: ScannedKernel) -> list[str]:
         is_scalar = not field.pointer and field.lanes == 1 and not field.extent
         if is_scalar and re.match("u?int(32|64)", field.dtype or "") and not _NOT_A_SIZE.search(field.name):
             sizes.append(_name(field.name))
-    return list(dict.fromkeys(sizes)) or ["size"]
+    rank = max((field.rank for field in _leaves(kernel.fields)), default=0)
+    sizes = list(dict.fromkeys(sizes))
+    if rank > max(len(sizes), 1):  # an accessor brings its own sizes
+        sizes += [f"size{axis}" for axis in range(len(sizes), rank)]
+    return sizes or ["size"]
 
 
 class _Variant:
@@ -63,6 +67,8 @@ class _Variant:
         role = Role.OUT if field is self._output else field.role
         if field.pointer or field.extent:
             sizes = [*self.sizes, str(field.lanes)] if field.lanes > 1 else self.sizes
+            if field.rank:
+                sizes = self.sizes[: field.rank]
             if field.extent:
                 sizes = [field.extent if re.fullmatch(r"[\d\s*+()]+", field.extent) else "1"]
             shape = sizes[0] if len(sizes) == 1 else f"[{', '.join(sizes)}]"

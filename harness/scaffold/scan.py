@@ -11,6 +11,8 @@ from harness.compiler import declarations
 from harness.compiler.binary import Unit
 from harness.compiler.declarations import Declaration, Kind, expanded, words
 from harness.compiler.nvrtc import MissingCompilerError, Nvrtc
+from harness.compiler.outlines import split
+from harness.compiler.signature import Parameter
 from harness.compiler.sources import Sources, snapshot, with_named_headers
 from harness.errors import HarnessError, shown, suggest
 from harness.results import CellError
@@ -27,6 +29,8 @@ _VECTOR_ELEMENTS = {
     "ulonglong": "uint64",
     "dim": "uint32",
 }
+_ACCESSOR = re.compile(r"\w*PackedTensorAccessor\w*\s*<(.*)>", re.S)
+_TORCH_FLOAT = re.compile(r"^(?:::)?(?:at|c10|torch)::(?=Half$|BFloat16$)")
 _INDEX = r"\s*(?:\[(?:[^][]|\[[^][]*\])*\])+(?:\.[xyzw])?\s*"
 
 
@@ -42,6 +46,7 @@ class Field:
     role: Role = Role.IN
     extent: str | None = None  # as written, if it is an array
     members: tuple["Field", ...] = ()
+    rank: int = 0  # of one of torch's accessors
 
 
 @dataclass(frozen=True)
@@ -53,28 +58,14 @@ class ScannedKernel:
     fields: tuple[Field, ...]
     constants: dict[str, Field]
     uses: frozenset[str]  # of: shared, cooperative, y
-
-
-def _split(text: str) -> list[str]:
-    """Split at the commas that are outside all brackets."""
-    parts, depth = [""], 0
-    for letter in text:
-        if letter in "(<[{":
-            depth += 1
-        elif letter in ")>]}":
-            depth -= 1
-        if letter == "," and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += letter
-    return [part.strip() for part in parts if part.strip() not in ("", "void")]
+    body: str
 
 
 def _role(name: str, body: str) -> Role:
     """Guess the role of a pointer that is not const. One that is only passed on is judged by its name."""
     element = rf"(?:(?<![\w)\]])\s*\*\s*{name}\b\s*|\b{name}{_INDEX})"
     stores = len(re.findall(rf"{element}=(?!=)", body))
-    if re.search(rf"{element}(?:[-+*/|&^]=|\+\+|--)|\batomic\w+\s*\(\s*&?\s*\(?{name}\b", body):
+    if re.search(rf"{element}(?:[-+*/|&^]=|\+\+|--)|\b(?:gpuA|a)tomic\w+\s*\(\s*&?\s*\(?{name}\b", body):
         return Role.INOUT
     accesses = len(re.findall(element, body))
     if stores:
@@ -132,10 +123,10 @@ class KernelScan:
         head, _, body = code[item.head_start : item.end].partition("{")
         listed = re.search(rf"\b{name}\s*\((.*)\)", head, re.S)
         template = tuple(
-            map(_template_parameter, _split(code[item.start : item.head_start].strip()[:-1].partition("<")[2]))
+            map(_template_parameter, split(code[item.start : item.head_start].strip()[:-1].partition("<")[2]))
         )
         types = {word for word, value in template if value is None}
-        parameters = enumerate(_split(listed[1] if listed else ""), 1)
+        parameters = enumerate(split(listed[1] if listed else ""), 1)
         fields = tuple(self._field(text, f"arg{number}", body, types) for number, text in parameters)
         mentioned = expanded(words(body), self._macros) - {field.name for field in fields}
         constants = {}
@@ -152,14 +143,18 @@ class KernelScan:
             "cooperative": r"\bgrid\w*\W+sync\b|sync\(grid",
         }
         uses = frozenset(use for use, pattern in signs.items() if re.search(pattern, body))
-        return ScannedKernel("::".join((*item.namespaces, name)), template, fields, constants, uses)
+        return ScannedKernel("::".join((*item.namespaces, name)), template, fields, constants, uses, body)
 
     def _field(self, text: str, fallback: str, body: str, types: set[str], depth: int = 0) -> Field:
-        text = text.partition("=")[0]
+        text, rank = text.partition("=")[0], 0
+        if accessor := _ACCESSOR.search(text):  # it is declared as a pointer would be
+            element, written, *_ = *split(accessor[1]), "", ""
+            text, rank = f"{element}* {text[accessor.end() :]}", int(written) if written.isdigit() else 1
         tokens = _QUALIFIERS.sub(" ", text).split()
         is_named = len(tokens) > 1 and tokens[-1].isidentifier() and not dtypes.declared(" ".join(tokens))
         name, kind = (tokens[-1], " ".join(tokens[:-1])) if is_named else (fallback, " ".join(tokens))
         kind = kind if fallback else self._aliases.get(kind, kind)  # the compiler resolves those of parameters
+        kind = _TORCH_FLOAT.sub("", kind)
         extent = " * ".join(
             f"({size})" if re.search(r"\W", size) else size for size in re.findall(r"\[\s*(.*?)\s*\]", text)
         )
@@ -168,6 +163,7 @@ class KernelScan:
         field = Field(
             name, kind, "dtype" if kind in types else None, 1, pointer, role, None if pointer else extent or None
         )
+        field = replace(field, rank=rank)
         if dtype := dtypes.declared(kind):
             return replace(field, dtype=dtype.name)
         if (vector := _VECTOR.fullmatch(kind)) and (
@@ -201,16 +197,21 @@ class KernelScan:
         if len(parameters) != len(kernel.fields):  # some lie under an #if, or in a macro
             unknown = (Field(f"arg{number}", "", None, role=Role.OUT) for number in range(1, len(parameters) + 1))
             kernel = replace(kernel, fields=tuple(unknown))
-        fields = (
-            replace(field, dtype=field.dtype or getattr(parameter.dtype, "name", None), pointer=parameter.pointer)
-            for field, parameter in zip(kernel.fields, parameters, strict=True)
-        )
+        fields = (_typed(field, parameter, kernel) for field, parameter in zip(kernel.fields, parameters, strict=True))
         return replace(kernel, fields=tuple(fields))
+
+
+def _typed(field: Field, parameter: Parameter, kernel: ScannedKernel) -> Field:
+    if parameter.rank and not field.rank:  # an alias hides the accessor
+        is_generic = any(value is None and name in words(field.type) for name, value in kernel.template)
+        field = replace(field, role=_role(field.name, kernel.body), dtype="dtype" if is_generic else None)
+    dtype = field.dtype or getattr(parameter.dtype, "name", None)
+    return replace(field, dtype=dtype, pointer=parameter.pointer, rank=parameter.rank)
 
 
 def _declarators(text: str) -> list[str]:
     """Turn `float *a, b` into `float *a` and `float b`."""
-    first, *others = _split(text) or [""]
+    first, *others = split(text) or [""]
     kind = re.sub(r"[\s*]*\w+\s*(?:\[.*)?$", "", first.partition("=")[0].strip())
     return [first, *(f"{kind} {other}" for other in others)]
 

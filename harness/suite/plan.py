@@ -84,8 +84,8 @@ def members(scope: Scope) -> list[tuple[str, str]]:
     for launch in (step for step in scope.cell.variant.steps if isinstance(step, Launch)):
         kernel = _kernel_name(launch, scope)
         owners += ((f"{kernel}#{at}", arg) for at, arg in enumerate(launch.args) if not isinstance(arg, Expr))
-        owners += launch.globals
-    return list(dict.fromkeys((owner, path) for owner, given in owners for path, _ in given))
+        owners += ((name, given) for name, given in launch.globals if given)
+    return list(dict.fromkeys((owner, path) for owner, given in owners for path, _ in given or [("", ())]))
 
 
 def macros(scope: Scope) -> tuple[str, ...]:

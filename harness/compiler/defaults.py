@@ -1,0 +1,74 @@
+"""The default value of a struct that is passed by value.
+
+The probes give it if `T{}` is a constant. Where a constructor must run, the source is compiled once more, with its
+constructors marked for the device. The optimiser then folds a simple one into constants, which the PTX spells out.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from harness.compiler.binary import Binary, Kernel, Unit
+from harness.compiler.declarations import Declaration, expanded
+from harness.compiler.outlines import inserted, outline_of
+from harness.compiler.probes import is_request, parameter_type
+from harness.compiler.processes import CompilerCrashError
+from harness.compiler.sources import MissingHeaderError, Sources
+from harness.compiler.structs import Structs
+from harness.results import CellError
+
+ToPtx = Callable[[Unit, Sources], Binary]
+_WHOLE = re.compile(r"#(\d+)@")
+_CONSTRUCT = """
+template <class harness_T> __global__ void harness_construct() {
+    alignas(harness_T) unsigned char harness_bytes[sizeof(harness_T)] = {};
+    ::new ((void*)harness_bytes) harness_T();
+#pragma unroll
+    for (int harness_i = 0; harness_i < sizeof(harness_T); ++harness_i)
+        asm volatile("// harness_byte %0" ::"r"(unsigned(harness_bytes[harness_i])));
+}
+"""
+
+
+def with_defaults(name: str, kernel: Kernel, unit: Unit, sources: Sources, to_ptx: ToPtx) -> Kernel:
+    """Where a default stays unknown, the members get their names, so that a message can ask for them."""
+    members = dict(kernel.members)
+    for key, whole in kernel.members.items():
+        if not (position := _WHOLE.fullmatch(key)) or whole.element.dtype or whole.element.pointer:
+            continue
+        structs = Structs(outline_of(sources))
+        constructors = structs.constructors(whole)
+        if whole.default is None or any("constexpr" not in item.head for _, item in constructors):
+            probe = f"harness_construct<{parameter_type(name, position[1])}>"
+            default = _constructed(probe, whole.size, unit, _marked(constructors, sources), to_ptx)
+            members[key] = replace(whole, default=default)
+        if members[key].default is None:
+            parts = {each: member for each, member in members.items() if each.startswith(key)}
+            members |= {each: replace(member, names=structs.names(member)) for each, member in parts.items()}
+    return replace(kernel, members=members)
+
+
+def _marked(constructors: list[tuple[int, Declaration]], sources: Sources) -> Sources:
+    marks, macros = [], outline_of(sources).macros
+    for file, item in constructors:
+        head = expanded(item.head, macros)
+        if not any(word == "__device__" or word.endswith("_DEVICE") for word in head):
+            marks.append((file, item.head_start, "__device__ " if "__host__" in head else "__host__ __device__ "))
+    return inserted(sources, marks, _CONSTRUCT)
+
+
+def _constructed(probe: str, size: int, unit: Unit, sources: Sources, to_ptx: ToPtx) -> bytes | None:
+    """None if there is no default constructor, or it needs the host, or a byte is known only when it runs."""
+    options = tuple(option for option in unit.options if not is_request(option))
+    try:
+        ptx = to_ptx(replace(unit, options=options, kernels=(probe,)), sources).image.decode()
+    except (MissingHeaderError, CompilerCrashError):
+        raise
+    except CellError:
+        return None
+    entry = next(part for part in re.split(r"\.(?:entry|func)\b", ptx) if "harness_byte %" in part)
+    constants = dict(re.findall(r"\bmov\.[bsu]32\s+(%r\d+), (\d+);", entry))
+    registers = re.findall(r"harness_byte (%r\d+)", entry)
+    if len(registers) != size or re.search(r"\b(?:bra|call|trap)\b", entry) or not constants.keys() >= set(registers):
+        return None
+    return bytes(int(constants[register]) for register in registers)
