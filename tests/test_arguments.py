@@ -156,6 +156,16 @@ def test_a_change_to_a_constructor_of_the_host_is_a_change_of_code(nvrtc, tmp_pa
     assert before.digest != after.digest
 
 
+def test_a_texture_in_a_variable_takes_no_number(nvrtc, tmp_path):
+    text = (
+        "__constant__ cudaTextureObject_t image;\n__global__ void k(float* y) { *y = tex1Dfetch<float>(image, 0); }\n"
+    )
+    variant = "  v: {launch: {kernel: k, grid: 1, block: 1, args: [y], globals: {image: 1}}}\n"
+    (entry,) = entries(write_suite(tmp_path, HEAD + variant, text))
+    with pytest.raises(CellError, match="image is a texture or a surface object"):
+        require_signatures(entry.plan, nvrtc.compile(entry.unit, snapshot(entry.unit.source, (), ()), 90).kernels)
+
+
 @pytest.mark.parametrize(
     ("kernel", "words", "options"),
     [

@@ -45,7 +45,8 @@ class Kernel:
     # What its unit was asked to describe: see probes.py.
     members: dict[str, Member] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
-    textures: tuple[tuple[int, int], ...] = ()  # the position and offset of each parameter's texture or surface object
+    # Where it takes texture and surface objects from: `#2` or a variable's symbol, and an offset.
+    textures: tuple[tuple[str, int], ...] = ()
     overloads: tuple[str, ...] = ()  # if its name has several, what the binary calls each
 
 

@@ -66,7 +66,7 @@ def _remedy(error: str, sources: Sources, code: DeviceCode) -> str | None:
 
 
 def _not_found(errors: list[str], unit: Unit, sources: Sources) -> CellError:
-    """The error for a source that compiles, but lacks a kernel or a variable that the suite names."""
+    """The error for a source that compiles, but lacks a kernel, a variable or a member that the suite names."""
     code = "\n".join([sources.text, *sources.headers.values()])
     defined = set(re.findall(r"__global__[^;{]*?\b(?!__launch_bounds__|__cluster_dims__)(\w+)\s*\(", code))
     if re.search(r"#\s*define.*__global__", code):  # a macro makes kernels, so any word may name one
@@ -75,10 +75,12 @@ def _not_found(errors: list[str], unit: Unit, sources: Sources) -> CellError:
     cause = errors[0].split("\n")[0].partition("error")[2].lstrip(": ")
     where = sources.located(f"{sources.name}:1").removesuffix(":1")
     if not missing and (line := re.match(rf"{MEMBERS_FILE}\((\d+)\)", errors[0])):
-        owner = Probes(unit).members[int(line[1]) - 1].rpartition("@")[0]
-        if "#" not in owner:
-            message = f'{where}: the variable "{owner}" was not found ({cause}). Check its name and place.'
-            return CellError(Reason.SIGNATURE, message)
+        owner, _, path = Probes(unit).members[int(line[1]) - 1].rpartition("@")
+        kernel, _, position = owner.rpartition("#")
+        what = f"parameter {int(position) + 1} of {kernel}" if kernel else f'the variable "{owner}"'
+        what = f'the member "{path.lstrip(".")}" of {what}' if path else what
+        if path or not kernel:  # otherwise it is the kernel's name that has failed
+            return CellError(Reason.SIGNATURE, f"{where}: {what} was not found ({cause}). Check its name and place.")
     remedy = suggest(missing[0], defined) if missing else "Check its namespace, template arguments and any #if."
     names = '", "'.join(missing or unit.kernels)
     return CellError(Reason.COMPILE_ERROR, f'{where} has no kernel "{names}" ({cause}). {remedy}')

@@ -83,17 +83,21 @@ def _at(whole: str, path: str) -> str:
 
 def _refuse_textures(launch: PlannedLaunch, kernel: Kernel) -> None:
     """Only the CUDA runtime can make a texture object. One that is left empty may never be used, so it is allowed."""
-    if len(launch.args) != len(kernel.parameters):
+    if not kernel.textures or len(launch.args) != len(kernel.parameters):
         return
-    for position, offset in kernel.textures:
-        arg, paths = launch.args[position], [""]
+    given = {f"#{at}": (f"#{at}", arg, parameter_name(launch, at)) for at, arg in enumerate(launch.args)}
+    given |= {kernel.variables[each.name]: (each.name, each, f"{launch.place}: {each.name}") for each in launch.globals}
+    for source, offset in kernel.textures:
+        if source not in given:
+            continue
+        (owner, arg, whole), paths = given[source], [""]
         if isinstance(arg, Packed):
-            members = ((path, kernel.members.get(member_key(f"#{position}", path))) for path, _ in arg.members)
+            members = ((path, kernel.members.get(member_key(owner, path))) for path, _ in arg.members)
             paths = [path for path, member in members if member and 0 <= offset - member.offset < member.size]
         if paths:
             raise _refusal(
-                f"{_at(parameter_name(launch, position), paths[0])} is a texture or a surface object, which a launch "
-                f"cannot make. {use_host('A texture')} If this launch never uses it, write {{}} for it."
+                f"{_at(whole, paths[0])} is a texture or a surface object, which a launch cannot make. "
+                f"{use_host('A texture')} If this launch never uses it, write {{}} for it."
             )
 
 

@@ -145,13 +145,15 @@ def describe(symbol: str, parameters: tuple[Parameter, ...], ptx: str, log: str)
     )
 
 
-def _textures(symbol: str, entry: str) -> tuple[tuple[int, int], ...]:
+def _textures(symbol: str, entry: str) -> tuple[tuple[str, int], ...]:
     """To C++ a texture object is an integer, so it shows only in the instructions that use it."""
     handles = set(_FETCH.findall(entry))
     if not handles:
         return ()
-    loads = re.findall(rf"ld\.param\S*\s+(%rd\d+), \[{re.escape(symbol)}_param_(\d+)(?:\+(\d+))?\]", entry)
-    return tuple((int(position), int(offset or 0)) for register, position, offset in loads if register in handles)
+    loads = re.findall(r"\bld\.\S+\s+(%rd\d+), \[([\w$]+)(?:\+(\d+))?\]", entry)
+    return tuple(
+        (name.replace(f"{symbol}_param_", "#"), int(offset or 0)) for into, name, offset in loads if into in handles
+    )
 
 
 def _widest_access(code: str) -> int:

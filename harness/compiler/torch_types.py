@@ -85,7 +85,8 @@ def prelude(code: str, asked: set[str], wanted: set[str], absent: tuple[str, ...
 def nvcc_options(unit: Unit, sources: Sources) -> list[str]:
     """What torch's own build adds, unless the suite has named a folder with torch's headers."""
     spec = importlib.util.find_spec("torch") if includes_torch(sources.foreign) else None
-    if spec is None or spec.origin is None or any((folder / "ATen").is_dir() for folder in unit.include):
+    named = (*unit.include, *(Path(option[option.index("/") :]) for option in unit.options if "/" in option))
+    if spec is None or spec.origin is None or any((folder / "ATen").is_dir() for folder in named):
         return []
     include = Path(spec.origin).parent / "include"
     folders = include, include / "torch/csrc/api/include", sysconfig.get_path("include")
