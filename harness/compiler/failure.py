@@ -80,9 +80,10 @@ def _not_found(errors: list[str], unit: Unit, sources: Sources) -> CellError:
         what = f"parameter {int(position) + 1} of {kernel}" if kernel else f'the variable "{owner}"'
         what = f'the member "{path.lstrip(".")}" of {what}' if path else what
         if "is inaccessible" in cause:
-            remedy = "Make it public, or pass the struct from a launcher under host:."
+            remedy = "Make it public, or pass the struct from a launcher under host: (see docs/launchers.md)."
             return CellError(Reason.SIGNATURE, f"{where}: {what} is not public, so a launch cannot set it. {remedy}")
-        return CellError(Reason.SIGNATURE, f"{where}: {what} was not found ({cause}). Check its name and place.")
+        if path or not kernel:  # otherwise it is the kernel's name that has failed
+            return CellError(Reason.SIGNATURE, f"{where}: {what} was not found ({cause}). Check its name and place.")
     remedy = suggest(missing[0], defined) if missing else "Check its namespace, template arguments and any #if."
     names = '", "'.join(missing or unit.kernels)
     return CellError(Reason.COMPILE_ERROR, f'{where} has no kernel "{names}" ({cause}). {remedy}')

@@ -8,7 +8,7 @@ import os
 import re
 import weakref
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from harness.compiler import cache, nvcc, signature, toolkit
@@ -18,6 +18,7 @@ from harness.compiler.fallback import Fallback
 from harness.compiler.flags import for_nvcc, for_nvrtc
 from harness.compiler.hostcode import DeviceCode
 from harness.compiler.launcher.build import compile_launcher
+from harness.compiler.named import compile_named
 from harness.compiler.nvrtc_server import Request, call
 from harness.compiler.probes import Probes
 from harness.compiler.processes import CompilerCrashError, Processes
@@ -86,6 +87,9 @@ class Nvrtc:
         """With `as_ptx`, the image is PTX that names its source lines, and the kernels' resources are not known."""
         if unit.entries:
             return compile_launcher(unit, sources, cc, for_nvcc(unit, cc), self._processes)
+        return compile_named(unit, sources, partial(self._compile_unit, cc), as_ptx=as_ptx)
+
+    def _compile_unit(self, cc: int, unit: Unit, sources: Sources, as_ptx: bool) -> Binary:
         if as_ptx:  # in a debug build every atomic is a call, which hides its idioms and its line from the race checks
             options = ("-D__CUDACC_DEBUG__" if each in ("-G", "--device-debug") else each for each in unit.options)
             unit = replace(unit, options=tuple(options))

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from harness.compiler.binary import Kernel
+from harness.compiler.overloads import launched
 from harness.gpus import Gpu
 from harness.suite.plan import Plan, PlannedLaunch
 
@@ -45,7 +46,7 @@ def resident_blocks(launch: PlannedLaunch, kernel: Kernel, gpu: Gpu) -> int:
 def occupancy(plan: Plan, kernels: dict[str, Kernel], gpu: Gpu) -> float | None:
     """The lowest occupancy of any launch in the plan, or None if it has no launch."""
     resident = (
-        resident_blocks(launch, kernels[launch.kernel], gpu) * -(-math.prod(launch.block) // 32)
-        for launch in plan.launches
+        resident_blocks(launch, kernel, gpu) * -(-math.prod(launch.block) // 32)
+        for launch, kernel in launched(plan, kernels)
     )
     return min((warps / sm_limits(gpu).warps for warps in resident), default=None)
