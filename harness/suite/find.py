@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.errors import HarnessError, shown, suggest
 from harness.suite.load import load_suite
+from harness.suite.marks import UnfilledError
 from harness.suite.model import Suite
 
 
@@ -57,7 +58,17 @@ def _meant_by(name: Path, by_stem: dict[str, Path]) -> list[Path]:
 
 
 def load_suites(names: Sequence[Path]) -> list[Suite]:
-    return named_apart(map(load_suite, find_suites(names)))
+    """Load the suites. What is left to fill in is reported for all of them at once."""
+    suites = []
+    marks: list[str] = []
+    for path in find_suites(names):
+        try:
+            suites.append(load_suite(path))
+        except UnfilledError as error:
+            marks += error.marks
+    if marks:
+        raise UnfilledError(marks)
+    return named_apart(suites)
 
 
 def named_apart(loaded: Iterable[Suite]) -> list[Suite]:

@@ -27,6 +27,7 @@ from harness.suite.document import Node, read_document
 from harness.suite.expr import SWITCHES, LimitError
 from harness.suite.flags import read_options
 from harness.suite.functions import read_file, read_function
+from harness.suite.marks import refuse_marks
 from harness.suite.model import Function, Ship, Suite, Tree, Variant
 from harness.suite.plan import make_plan
 from harness.suite.scope import Scope
@@ -77,7 +78,9 @@ def load_suite(path: Path, tree: Tree | None = None, default_build: Build | None
 
     A suite with a build may name files that do not exist until it is loaded from a tree that has been built.
     """
-    keys = read_document(path).mapping(SUITE_KEYS, required=["cases", "variants"])
+    document = read_document(path)
+    refuse_marks(document, path)
+    keys = document.mapping(SUITE_KEYS, required=["cases", "variants"])
     folder = path.absolute().parent
     build = _read_build(keys.get("build"), folder, tree) or default_build
     missing_ok = build is not None and not (tree and tree.prefix)
