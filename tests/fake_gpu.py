@@ -6,6 +6,7 @@ worker's sampling, the gate's fresh processes, the lock, and a fleet's slots.
 
 import fcntl
 import json
+import math
 import os
 import random
 import tempfile
@@ -38,7 +39,10 @@ class FakeGpus:
     """The tests' side. A process that has `env` in its environment sees these GPUs."""
 
     def __init__(self, folder, models=("Simulated GPU",), microseconds="work", sm_count=132, exclusive=False):
-        """A launch takes as long as the expression `microseconds` says. It may use the launch's scalar arguments."""
+        """A launch takes as long as the expression `microseconds` says. It may use the launch's scalar arguments.
+
+        Of a launcher's launch they are not known, and `work` is its number of threads.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "runtime.so").write_bytes(_runtime())
         self._log = folder / "timed.jsonl"
@@ -119,6 +123,17 @@ class FakeDevice(CpuDevice):
     def load(self, binary):
         return FakeProgram(super().load(binary), self.launches)
 
+    def load_launcher(self, binary, own_work):
+        launcher = super().load_launcher(binary, own_work)
+        execute = launcher.execution._launch
+
+        def noted(launch, arguments):
+            self.launches.append(launch)
+            execute(launch, arguments)
+
+        launcher.execution._launch = noted
+        return launcher
+
     def timer(self, options):
         return FakeTimer(self, options)
 
@@ -142,7 +157,7 @@ class FakeProgram:
 
 def _seconds(launch):
     scalars = {value.name: value.value for value in launch.values if isinstance(value, Scalar)}
-    return 1e-6 * eval(_settings()["microseconds"], {}, scalars)
+    return 1e-6 * eval(_settings()["microseconds"], {}, {"work": math.prod(launch.grid + launch.block)} | scalars)
 
 
 class FakeTimer:

@@ -61,6 +61,7 @@ class Launcher:
     cuda: int  # their major version
     ptx: str
     files: dict[str, str]  # the user's sources, by the names that they have in the PTX
+    asks_about_gpu: bool  # whether its source has a call that tells one GPU from another
 
 
 @dataclass(frozen=True)

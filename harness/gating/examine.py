@@ -9,6 +9,7 @@ from harness.gating.accepting import accepted_changes
 from harness.gating.bar.holding import hold
 from harness.gating.bar.hurdles import Bar, find_bar
 from harness.gating.bar.inherited import inherited_failures
+from harness.gating.bar.lost_targets import lost_targets
 from harness.gating.changes.change_set import ChangeSet, find_changes, is_lent
 from harness.gating.changes.fingerprint import Equivalence, Fingerprints
 from harness.gating.changes.python import PythonChanges
@@ -96,6 +97,9 @@ def examine(
         own = {pair: thresholds[pair] for pair in bar.pairs}
         held, later = hold(bar, own, targets, base, policy.budget, policy.false_alarms, context)
         head_findings = followed_by(head_findings, later)
+    if policy.holds_to_base and not head_findings.interrupted:
+        lost = lost_targets(head_findings, changes, equivalence.base, accepted, context)
+        held = replace(held, results=(*held.results, *lost))
 
     def base_usage(cell: Cell) -> Usage:
         return _usage(cell, first.yardsticks.key(cell), equivalence.base, base_findings, context)

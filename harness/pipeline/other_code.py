@@ -104,7 +104,9 @@ class OtherCode:
 
 
 def _choices(prepared: PreparedCell, binary: Binary, cpu: RunContext) -> object:
-    """What a launcher chooses for a GPU. Past the end of its trace, it may choose anything once it has asked."""
+    """What a launcher chooses for a GPU. Past the end of its trace, one that asks about the GPU may do anything."""
     trace = trace_of(prepared, binary, cpu)
-    launches = {(launch.kernel, launch.grid, launch.block, launch.shared) for launch in trace.launches}
-    return frozenset(launches), trace.has_failed, not trace.is_complete and trace.asks_about_gpu and prepared.gpu.cc
+    if binary.launcher and binary.launcher.asks_about_gpu:
+        return trace.calls if trace.is_complete else (prepared.gpu.cc, prepared.gpu.sm_count)
+    # Its calls are not compared whole, as they may differ from themselves in the padding of a struct.
+    return frozenset(trace.launches), trace.failure is None

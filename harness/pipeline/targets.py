@@ -6,7 +6,7 @@ from harness.compiler.limits import resources
 from harness.pipeline.context import RunContext
 from harness.pipeline.findings import CellFindings, Fit
 from harness.pipeline.prepare import PreparedCell, prepare_cell
-from harness.pipeline.traces import launched, require_fit_of
+from harness.pipeline.traces import launched, require_fit_of, require_no_crash
 from harness.results import CellError, CellKey
 
 
@@ -38,6 +38,7 @@ def fit_of(prepared: PreparedCell, context: RunContext) -> Fit:
         binary = context.pool.compile(context.machine.nvrtc, prepared.unit, gpu.cc).result()
         used = resources(*launched(prepared, binary, context))
         require_fit_of(prepared, binary, context)
+        require_no_crash(prepared, binary, context)
     except CellError as error:
         return Fit(gpu.name, used, error.reason, error.message)
     return Fit(gpu.name, used, is_planned=prepared.plan is not None)

@@ -6,8 +6,8 @@ from harness.compiler.binary import Binary, Kernel
 from harness.compiler.limits import require_fit
 from harness.device.cpu.cudart.tracing import Trace
 from harness.pipeline.context import RunContext
-from harness.pipeline.prepare import PreparedCell
-from harness.results import CellError
+from harness.pipeline.prepare import PreparedCell, prepare_cell
+from harness.results import CellError, Reason
 from harness.suite.plan import Plan
 from harness.worker import messages
 
@@ -22,8 +22,8 @@ def trace_of(prepared: PreparedCell, binary: Binary, context: RunContext) -> Tra
         request = messages.TraceLauncher(launcher, binary.kernels, prepared.gpu, prepared.plan, timeout)
         try:
             context.traces[key] = context.supervisor.ask(request)
-        except CellError:
-            context.traces[key] = Trace(has_failed=True)
+        except CellError as error:
+            context.traces[key] = Trace(failure=(error.reason, error.message))
     return context.traces[key]
 
 
@@ -42,3 +42,18 @@ def require_fit_of(prepared: PreparedCell, binary: Binary, context: RunContext) 
         raise CellError(*excess)
     if prepared.plan:
         require_fit(prepared.plan, binary.kernels, prepared.gpu)
+
+
+def require_no_crash(prepared: PreparedCell, binary: Binary, context: RunContext) -> None:
+    """Raises CellError if a launcher crashes for a target, in a case that is too large to be executed for it.
+
+    What fails for the run's own GPU too may be the trace's fault, and is left to the cell's check.
+    """
+    failure = trace_of(prepared, binary, context).failure
+    if prepared.cell.check or not (failure and failure[0] is Reason.CRASH):
+        return
+    own = prepare_cell(prepared.cell, context.machine.gpu)
+    if own.unit and own.plan and (nvrtc := context.machine.nvrtc):
+        compiled = context.pool.compile(nvrtc, own.unit, own.gpu.cc)
+        if not (compiled.exception() or trace_of(own, compiled.result(), context).failure):
+            raise CellError(*failure)

@@ -22,6 +22,7 @@ from harness.suite.model import Arg, Variant
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".cu", ".inc", ".inl", ".def", ".tpp", ".c", ".cpp", ".txt")
 _LITERAL = r"""R"(?P<fence>[^\s()\\]*)\(.*?\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|\b\d[\w']*|'(?:\\.|[^'\\\n])*'"""
 _LITERAL_OR_GAP = re.compile(rf"(?P<literal>{_LITERAL})|(?:\s|//(?:\\\n|[^\n])*|/\*.*?\*/)+", re.S)
+_LITERAL_OR_PADDING = re.compile(rf"(?P<literal>{_LITERAL})|(?<=[(,]) | (?=[),;])", re.S)
 _BLOCK_COMMENT_OR_LINE_END = re.compile(r"/\*.*?\*/|(//|\n)", re.S)
 
 
@@ -89,3 +90,8 @@ def without_comments(text: str) -> str:
         return "\n" if any(_BLOCK_COMMENT_OR_LINE_END.findall(match[0])) else " "
 
     return _LITERAL_OR_GAP.sub(shortened, text)
+
+
+def without_layout(text: str) -> str:
+    """Also without the blanks that a comment leaves at the text's ends, or among a function's arguments."""
+    return _LITERAL_OR_PADDING.sub(lambda match: match["literal"] or "", without_comments(text)).strip()

@@ -18,6 +18,7 @@ from harness.results import CellError, Reason
 _ONE_SECTION_EACH = "-Xcompiler=-fPIC,-ffunction-sections,-fdata-sections,-fno-gnu-unique"
 _LINES = re.compile(r"^\s*\.(?:loc|file)\s.*\n|^\s*\.section\s+\.debug_str\s*\{[^}]*\}", re.M)
 _PARAMETER = re.compile(r"\.param\s[^,)]*?\.[a-z]+(\d+)\s[^,)\[]*(?:\[(\d+)\])?")
+_ASKS = re.compile(r" U cuda(?:DeviceGetAttribute|GetDeviceProperties|Occupancy|FuncGetAttributes)")
 _LONGEST_NAME = 80
 
 
@@ -42,8 +43,9 @@ def compile_launcher(unit: Unit, sources: Sources, cc: int, flags: list[str], pr
             ptx = (folder / "unit.ptx").read_text(errors="replace").replace(str(folder), "")
             linker = Linker(folder, options, processes)
             stand_in, for_gpu, libraries = linker.link(shown(sources.source))
+            asks = bool(_ASKS.search(linker.symbols))
             launcher = Launcher(
-                _parameters(linker.symbols), stand_in, libraries, nvcc.release()[0], ptx, sources.by_name
+                _parameters(linker.symbols), stand_in, libraries, nvcc.release()[0], ptx, sources.by_name, asks
             )
             code = code_digest(_LINES.sub("", ptx))
             return Binary(for_gpu, _kernels(ptx, log, linker), code, launcher=launcher)

@@ -76,7 +76,8 @@ def hold(
         elif error.reason is Reason.SIGNATURE or error.reason in NO_ANSWER:
             gaps.setdefault(hurdle.own.key.variant_key, _gap(hurdle.own, reword(error.message)))
         else:
-            results.append(_broken(hurdle, CellError(error.reason, reword(error.message))))
+            cell = hurdle.cells[0] if hurdle.cells else hurdle.own
+            results.append(broken(cell, hurdle.base.bench, CellError(error.reason, reword(error.message))))
     held = Held(tuple(results), tuple(gaps.values()), tuple(_base_fails_too(excused)))
     return held, followed_by(head, base) if missed else head
 
@@ -134,8 +135,7 @@ def remedy(cell: Cell) -> str:
     return f"Accept-Change: suite == {cell.suite!r} and variant == {cell.variant.name!r}"
 
 
-def _broken(hurdle: Hurdle, error: CellError) -> CellResult:
-    cell = hurdle.cells[0] if hurdle.cells else hurdle.own
+def broken(cell: Cell, is_bench: bool, error: CellError) -> CellResult:
     message = (
         f"Under the base's suite and settings: {error.message}\n"
         f"If the kernel is meant to do something else, or less, give --accept-change or the line  {remedy(cell)}"
@@ -143,7 +143,7 @@ def _broken(hurdle: Hurdle, error: CellError) -> CellResult:
     reason = Reason.LAUNCH_LIMIT if error.reason is Reason.UNSUPPORTED else error.reason
     change = Change("under the base's suite", place=str(cell.variant.place))
     result = cell_result(cell, CellFindings(reason, message))
-    return replace(result, bench=hurdle.base.bench, expect=(), verdict=Verdict.BROKEN, change=change)
+    return replace(result, bench=is_bench, expect=(), verdict=Verdict.BROKEN, change=change)
 
 
 def _gap(cell: Cell, cause: str) -> str:

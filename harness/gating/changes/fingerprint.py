@@ -14,7 +14,7 @@ from harness.pipeline.context import RunContext
 from harness.pipeline.prepare import PreparedCell, prepare_cell
 from harness.pipeline.traces import trace_of
 from harness.project.checkout import Checkout
-from harness.project.definition import without_comments
+from harness.project.definition import without_layout
 from harness.project.written import JUDGING, Fingerprint, as_written, plain, returned_outputs, signature, working_python
 from harness.results import CellError, Reason
 from harness.suite.cells import Cell
@@ -99,14 +99,14 @@ class Fingerprints:
             return binary.digest
         if prepared.plan is None and not by_text:
             prepared = prepare_cell(cell, gpu, self._context.supply(cell))
-        proof = None if by_text else trace_of(prepared, binary, self._context).proof
-        return binary.code, unit.options, proof or self._text(unit)
+        is_proven = not by_text and (trace := trace_of(prepared, binary, self._context)).is_proof
+        return binary.code, unit.options, trace.calls if is_proven else self._text(unit)
 
     def _text(self, unit: Unit) -> Hashable:
         """For a GPU or a toolkit that cannot take the source, only the same code shows two sides to be alike."""
         if unit not in self._texts:
             sources = self._context.pool.sources(unit)
-            texts = map(without_comments, (sources.text, *sources.headers.values()))
+            texts = map(without_layout, (sources.text, *sources.headers.values()))
             self._texts[unit] = (unit.options, unit.kernels, unit.entries, *texts) if sources.digest else object()
         return self._texts[unit]
 

@@ -90,7 +90,7 @@ class Codebase:
         return self._texts.macros(self.text(file))
 
     def _includes(self, file: str) -> list[str]:
-        found = []
+        found: list[str] = []
         for name in self._texts.included(self.text(file)):
             beside = os.path.normpath(Path(file).parent / name)
             ending = "/" + re.sub(r"^(?:\.\.?/)+", "", name)
@@ -118,7 +118,8 @@ class Codebase:
         def within(files: Iterable[str]) -> list[Definition]:
             return [each for each in self.named(name, set(files) - self.unit(header)) if not each.is_member]
 
-        return within(self._around(header)) if within(min(map(self.unit, sources), key=len, default=())) else []
+        smallest = min(map(self.unit, sources), key=len, default=frozenset[str]())
+        return within(self._around(header)) if within(smallest) else []
 
     def _definitions(self, file: str) -> list[Definition]:
         seen = {name: body for each in sorted(self.unit(file)) for name, body in self._macros(each).items()}

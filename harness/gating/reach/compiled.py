@@ -26,7 +26,8 @@ def _files(cells: Sequence[Cell], side: Fingerprints, gpus: Sequence[Gpu], conte
     """The compiler is asked only if it may read more than the snapshot: if it is nvcc, or a macro names a header."""
     known = footprint(cells, context.pool.snapshot)
     files = set(known.files)
-    if (nvrtc := context.machine.nvrtc) and (known.searched or any(cell.variant.compiler == "nvcc" for cell in cells)):
+    uses_nvcc = any(cell.variant.compiler == "nvcc" or cell.variant.host_calls for cell in cells)
+    if (nvrtc := context.machine.nvrtc) and (known.searched or uses_nvcc):
         units = {(unit, gpu.cc) for cell in cells for gpu in gpus if (unit := side.prepared(cell, gpu).unit)}
         files |= context.pool.files_read(nvrtc, units)
     return files

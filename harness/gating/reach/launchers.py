@@ -101,9 +101,13 @@ class Launchers:
         kernels = (each.name for each in self.code.definitions(function.file) if each.role is Role.KERNEL)
         return function.role is Role.FUNCTION and (function.has_launch or not function.words.isdisjoint(kernels))
 
-    def reached(self, functions: Iterable[Definition]) -> set[Definition]:
-        """All that these may run or launch."""
-        return closure(functions, lambda each: () if each.role in _ON_DEVICE else self._used(each))
+    def reached(self, functions: Iterable[Definition], compiled: Collection[str]) -> set[Definition]:
+        """All that these may run or launch, where only those files are compiled."""
+
+        def following(user: Definition) -> Iterable[Definition]:
+            return () if user.role in _ON_DEVICE else (each for each in self._used(user) if each.file in compiled)
+
+        return closure((each for each in functions if each.file in compiled), following)
 
     def parts(self, function: Definition, through: Collection[str], others: Collection[str]) -> set[Definition]:
         """The function, and the macros, constants, types and helpers that it uses.

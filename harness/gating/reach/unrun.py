@@ -4,6 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from harness import gpus
@@ -14,7 +15,6 @@ from harness.gating.reach.launchers import Launchers, find, plain_name
 from harness.gating.reach.sides import Sides
 from harness.results import CellKey, grouped
 from harness.suite.cells import Cell
-from harness.suite.model import HostCall, Zero
 from harness.suite.plan import cxx_name
 from harness.suite.scope import Scope
 from harness.text import listed
@@ -45,7 +45,7 @@ class _Suites:
         for (source, name, is_host), keys in _entry_points(cells, code.root).items():
             found = find(code, name, source)
             if is_host:
-                reached = self.launchers.reached(found)
+                reached = self.launchers.reached(found, code.unit(source))
                 self.run |= reached
                 found = [each for each in reached if each.role is Role.KERNEL]
             else:
@@ -56,20 +56,16 @@ class _Suites:
 
 
 def _entry_points(cells: Sequence[Cell], root: Path) -> dict[tuple[str, str, bool], set[CellKey]]:
-    found = defaultdict(set)
+    found, gpu = defaultdict(set), gpus.table()["H100"]
     for same in grouped(cells, lambda cell: cell.key.variant_key):
         variant = same[0].variant
         if variant.expect or not (variant.source and variant.source.resolve().is_relative_to(root)):
             continue
         source = str(variant.source.resolve().relative_to(root))
-        for step in (step for step in variant.steps if not isinstance(step, Zero)):
-            written = plain_name(step.function if isinstance(step, HostCall) else step.kernel)
-            for cell in same:
-                with contextlib.suppress(HarnessError):  # which is reported when the cell is prepared
-                    name = (
-                        cxx_name(written, step.place, Scope(cell, gpus.table()["H100"])) if "{" in written else written
-                    )
-                    found[source, name, isinstance(step, HostCall)].add(cell.key)
+        for written, cell in product(map(plain_name, variant.entry_points), same):
+            with contextlib.suppress(HarnessError):  # which is reported when the cell is prepared
+                name = cxx_name(written, variant.place, Scope(cell, gpu)) if "{" in written else written
+                found[source, name, bool(variant.host_calls)].add(cell.key)
     return found
 
 
@@ -195,7 +191,7 @@ def launcher_gaps(unrun: Sequence[Unrun], root: Path) -> Iterator[str]:
         yield (
             f"{functions}, which {launch} {kernels}, {change}{cause}, "
             f"and no suite runs {them}.\n"
-            f"{remedy}, or list a test's file under ungated.\n"
+            f"{remedy} (see docs/launchers.md), or list a test's file under ungated.\n"
             "To go ahead without that, give --accept-change or the line  "
             f"Accept-Change: {expression[1:-1] if len(variants) == 1 else expression}"
         )

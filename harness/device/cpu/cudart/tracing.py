@@ -25,9 +25,9 @@ _MOST_LAUNCHES = 256  # that differ
 class Trace:
     launches: tuple[PlannedLaunch, ...] = ()  # those that differ, less their arguments
     is_complete: bool = False  # it ends where the launcher fails, or needs a result or a GPU
-    has_failed: bool = False
-    asks_about_gpu: bool = False
-    proof: str | None = None  # a digest of all its calls, if they alone decide its results and its time
+    failure: tuple[Reason, str] | None = None
+    calls: str = ""  # a digest of them, with their arguments
+    is_proof: bool = False  # whether they alone decide its results and its time
     excess: tuple[Reason, str] | None = None  # the limit of the GPU that has made it fail
 
 
@@ -43,7 +43,7 @@ def trace(
     calls: Callable[[Mapping[str, int]], Sequence[HostCode]],
 ) -> Trace:
     """`calls` gives the plan's calls for the addresses of its buffers."""
-    tracing, is_complete, has_failed = _Tracing(gpu, kernels), False, False
+    tracing, is_complete, failure = _Tracing(gpu, kernels), False, None
     codes = calls({buffer.name: tracing.unmapped(buffer.nbytes) for buffer in plan.buffers})
     with contextlib.closing(Loaded(stand_in, tracing)) as loaded:
         try:
@@ -55,14 +55,14 @@ def trace(
         except _NeedsResultsError:
             pass
         except CellError as error:
-            has_failed = error.reason is not Reason.UNSUPPORTED
-        refusal = loaded.refusal if has_failed else None
+            failure = None if error.reason is Reason.UNSUPPORTED else (error.reason, error.message)
+        refusal = loaded.refusal if failure else None
         return Trace(
             launches=tuple(tracing.launches),
             is_complete=is_complete,
-            has_failed=has_failed,
-            asks_about_gpu=tracing.asks_about_gpu,
-            proof=tracing.calls.hexdigest() if is_complete and tracing.is_proof else None,
+            failure=failure,
+            calls=tracing.calls.hexdigest(),
+            is_proof=is_complete and tracing.is_proof,
             excess=(refusal.beyond, f"{tracing.place}: {refusal.cause}") if refusal and refusal.beyond else None,
         )
 
@@ -72,7 +72,6 @@ class _Tracing(Runtime):
         super().__init__(gpu, kernels)
         self.calls, self.launches = hashlib.sha256(), dict[PlannedLaunch, None]()
         self.is_proof, self.has_worked, self.has_waited = True, False, False
-        self.asks_about_gpu = False
         self._end, self._variables, self._of_host = _FIRST_ADDRESS, dict[str, int](), dict[int, mmap.mmap]()
 
     def unmapped(self, size: int) -> int:
@@ -93,10 +92,6 @@ class _Tracing(Runtime):
             raise _NeedsResultsError
         self.has_waited = self.has_worked
         self._record("wait")
-
-    def fact(self, name: int) -> int:
-        self.asks_about_gpu = True
-        return super().fact(name)
 
     def unknown_attribute(self) -> None:
         self.is_proof = False

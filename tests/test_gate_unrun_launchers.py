@@ -68,6 +68,8 @@ SOURCE, HEADER, APP = "src/scale.cu", "include/common.h", "app/run.cu"
 INCLUDE = '#include "../src/scale.cu"\n'
 HOST = ("suite.yaml", "", "  real: {host: {function: launch, args: [n, x]}}\n")
 ONLY_HOST = ("suite.yaml", STEP, "host: {function: launch, args: [n, x]}")
+WRAPPER = "void wrap(int n, float* x) { if (n > 99) launch(n, x); }"
+WRAPPED = ("suite.yaml", "", f"  real: {{source: {APP}, host: [zero: x, {{function: wrap, args: [n, x]}}]}}\n")
 GRID = (SOURCE, "ceil_div(n, BLOCK)", "ceil_div(n, BLOCK) + 1")
 SECOND = (SOURCE, "", "void second(float* x) { scale<float><<<77, 1>>>(1, x); }\n")
 RETUNED = (SOURCE, "77", "78")
@@ -209,6 +211,11 @@ CHANGES = {
         "run",
     ),
     "second launcher beside host": ([ONLY_HOST, SECOND], [GRID, RETUNED], "second"),
+    "host only mentions it": (
+        [(APP, "", f"void launch(int n, float* x);\n{WRAPPER}"), WRAPPED],
+        [GRID],
+        "launch",
+    ),
     "host is dropped": ([HOST], [GRID, ("suite.yaml", HOST[2], "")], "launch"),
     "host is a planted fault": (
         [("suite.yaml", "", HOST[2].replace("{host", "{expect: mismatch, host"))],
@@ -255,6 +262,16 @@ HARMLESS = {
             ("suite.yaml", "", '  real: {params: {N: 1}, host: {function: "all<{N}>", args: [n, x]}}\n'),
         ],
         [GRID],
+    ),
+    "host includes its file": ([(APP, "", INCLUDE + WRAPPER), WRAPPED], [GRID]),
+    "a wrapper is added": ([], [GRID, (APP, "", INCLUDE + WRAPPER), WRAPPED]),
+    "host runs it as a method": (
+        [
+            (SOURCE, "", "struct Op { void apply() { scale<<<77, 1>>>(1, p); } };\n"),
+            (APP, "", INCLUDE + "void wrap(int n, float* x) { Op op; op.apply(); }"),
+            WRAPPED,
+        ],
+        [RETUNED],
     ),
     "host without an outline": ([UNBALANCED, HOST], [GRID]),
     "comment without an outline": ([UNBALANCED], [(SOURCE, "", "// why\n"), ("src/common.cpp", "64", "32")]),
@@ -311,8 +328,8 @@ def test_the_message_names_the_cause_and_the_remedies(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "head")
     assert list(launcher_gaps(found, Path.cwd())) == [
         "launch (src/scale.cu:4), which launches scale, has changed through WARPS (include/common.h:6), "
-        "and no suite runs it.\nAdd a variant with  host: {function: launch, args: [...]}, or list a test's file "
-        "under ungated.\nTo go ahead without that, give --accept-change or the line  "
+        "and no suite runs it.\nAdd a variant with  host: {function: launch, args: [...]} (see docs/launchers.md), "
+        "or list a test's file under ungated.\nTo go ahead without that, give --accept-change or the line  "
         "Accept-Change: suite == 'suite' and variant == 'plain'"
     ]
 
