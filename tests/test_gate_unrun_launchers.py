@@ -294,10 +294,12 @@ def sides_of(folder, before, after):
     return Sides(folder / "base", folder / "head", new, [name for name in new if old.get(name) != new[name]])
 
 
-def unrun(folder, before, after):
+def unrun(folder, before, after, launched=None):
     sides = sides_of(folder, before, after)
     cells = [list(expand(load_suite(folder / side / "suite.yaml"))) for side in ("base", "head")]
-    return unrun_launchers(sides, *cells, lambda file: file.startswith("tests/")) if has_host_changes(sides) else []
+    traced = {cell.key: launched for cell in cells[1] if launched}
+    found = unrun_launchers(sides, *cells, traced, lambda file: file.startswith("tests/"))
+    return found if has_host_changes(sides) else []
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -317,6 +319,12 @@ def test_only_the_cells_of_that_kernel_are_concerned_though_another_has_its_name
     twin = [(APP, "", PROJECT[SOURCE]), ("suite.yaml", "", f"  twin: {{source: {APP}, {STEP}}}\n")]
     (found,) = unrun(tmp_path, twin, [GRID])
     assert (found.function.file, {key.variant for key in found.cells}) == (SOURCE, {"plain"})
+
+
+@pytest.mark.parametrize(("launched", "blamed"), [("other", ["launch"]), ("ops::scale<float>", [])])
+def test_a_launcher_is_not_run_if_no_case_takes_its_branch(tmp_path, launched, blamed):
+    found = unrun(tmp_path, [(APP, "", INCLUDE + WRAPPER), WRAPPED], [GRID], [launched])
+    assert [each.function.name for each in found] == blamed
 
 
 def test_an_edit_of_a_kernel_alone_needs_no_search(tmp_path):

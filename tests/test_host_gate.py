@@ -24,6 +24,8 @@ static void go(int n, const float* x, float* y, int blocks = 2, int threads = 64
     if (shared) cudaFuncSetAttribute(twice, cudaFuncAttributeMaxDynamicSharedMemorySize, shared);
     twice<<<blocks, threads, shared>>>(n, x, y);
 }
+__global__ void clear(float* y) { *y = 0; }
+static void go_clear(float* y) { clear<<<1, 1>>>(y); }
 static int ask(cudaDeviceAttr what) {
     int value;
     cudaDeviceGetAttribute(&value, what, 0);
@@ -39,6 +41,7 @@ static float first(const float* y) {
 void launch(int kind, int n, const float* x, float* y) {
     switch (kind) {
 CASES
+    default: go_clear(y);
     }
 }
 """
@@ -61,7 +64,9 @@ KINDS = {
 
 
 def source(side):
-    return SOURCE.replace("CASES", "\n".join(f"    case {at}: {each[side]} break;" for at, each in enumerate(KINDS.values())))
+    return SOURCE.replace(
+        "CASES", "\n".join(f"    case {at}: {each[side]} break;" for at, each in enumerate(KINDS.values()))
+    )
 
 
 def variants(*names):
@@ -70,9 +75,11 @@ def variants(*names):
 
 
 PLAIN_VARIANT = "  plain:" + SUITE.partition("  plain:")[2]
-BASE = ("host.cu", "", source(0))
+BASE, HEAD = ("host.cu", "", source(0)), source(1).replace("<<<1, 1>>>", "<<<1, 32>>>")
+CLEAR = "  clear: {launch: {kernel: clear, grid: 1, block: 1, args: [y]}}\n"
 SCENARIOS = {
-    "edited": ([BASE, *variants(*KINDS)], [("host.cu", source(0), source(1))]),
+    "edited": ([BASE, *variants(*KINDS)], [("host.cu", source(0), HEAD)]),
+    "unrun": ([BASE, *variants("reworded"), ("suite.yaml", "", CLEAR)], [("host.cu", source(0), HEAD)]),
     "commented": (
         [BASE, *variants("reworded", "reads_back")],
         [("host.cu", "#include", "// Doubles.\n#include"), ("host.cu", "y, 4,", "y, /* bytes */ 4 /* of one */,")],
@@ -139,6 +146,12 @@ def test_without_a_gpu_only_the_same_calls_pass(gate):
     run = gate("edited", Options("cpu", targets=(H100, T4)))
     codes = {"reworded": 0, "larger_grid": 3, "other_block": 3, "wrong_when_large": 3, "never_fitted": 3}
     assert {name: of(run, name).exit_code for name in KINDS} == dict.fromkeys(KINDS, 1) | codes
+
+
+def test_only_the_launcher_that_no_case_gets_to_leaves_a_gap(gate, on_gpu):
+    run = gate("unrun", Options("cpu", targets=(H100,)))
+    assert {cell.verdict for cell in run.cells} == {"identical"}
+    assert ([gap.split()[0] for gap in run.gaps], run.exit_code, on_gpu.gaps) == (["go_clear"], 3, ())
 
 
 def test_comments_change_nothing_even_where_results_are_read_back(gate):

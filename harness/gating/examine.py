@@ -24,7 +24,7 @@ from harness.pipeline.findings import CellFindings, Findings
 from harness.pipeline.finish import cell_result
 from harness.pipeline.prepare import prepare_cell, prepare_targets
 from harness.pipeline.select import Selection
-from harness.pipeline.traces import launched, require_fit_of
+from harness.pipeline.traces import launched, require_fit_of, traced_kernels
 from harness.project.checkout import Checkout
 from harness.results import CellError, CellKey, CellResult, Reason, Verdict
 from harness.suite.cells import Cell
@@ -107,6 +107,7 @@ def examine(
     def change(cell: Cell) -> CellChange:
         twin, is_checked = changes.twins.get(cell), cell in changes.to_check
         found = CellChange(is_identical=cell in changes.identical, needs_check=is_checked)
+        found = replace(found, launched=traced_kernels(cell, gpus, context))
         if twin and cell not in changes.new:
             usage = base_usage(twin) if is_checked else Usage()
             found = replace(found, twin=BaseCell(first.yardsticks.key(twin), twin.configuration, usage))

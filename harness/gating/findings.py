@@ -41,6 +41,7 @@ class CellChange:
     base_fails_too: bool = False  # for the same reason
     is_lent_code: bool = False  # the base was given the head's variant or its file, and may lack what that runs
     has_faulty_base: bool = False  # the base's suite does not load, and its code cannot be put under the head's
+    launched: frozenset[str] | None = None  # all the kernels that its launcher launches, if they are known
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,16 @@
 """What a cell launches on some GPU. A suite says so of a `launch`, and a launcher has to be run to find out."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from harness.compiler.binary import Binary, Kernel
 from harness.compiler.limits import require_fit
 from harness.device.cpu.cudart.tracing import Trace
+from harness.gpus import Gpu
 from harness.pipeline.context import RunContext
 from harness.pipeline.prepare import PreparedCell, prepare_cell
 from harness.results import CellError, Reason
+from harness.suite.cells import Cell
 from harness.suite.plan import Plan
 from harness.worker import messages
 
@@ -34,6 +37,14 @@ def launched(prepared: PreparedCell, binary: Binary, context: RunContext) -> tup
     launches = trace_of(prepared, binary, context).launches
     kernels = {launch.kernel: binary.kernels[launch.kernel] for launch in launches}
     return prepared.plan and replace(prepared.plan, steps=launches), kernels
+
+
+def traced_kernels(cell: Cell, gpus: Iterable[Gpu], context: RunContext) -> frozenset[str] | None:
+    """Those that a cell launches on these GPUs, by the traces so far. None if it may launch others."""
+    traces = [context.traces[cell, gpu] for gpu in gpus if (cell, gpu) in context.traces]
+    if not (traces and all(trace.is_complete for trace in traces)):
+        return None
+    return frozenset(launch.kernel for trace in traces for launch in trace.launches)
 
 
 def require_fit_of(prepared: PreparedCell, binary: Binary, context: RunContext) -> None:

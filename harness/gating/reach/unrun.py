@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from harness import gpus
+from harness.compiler.declarations import words
 from harness.errors import HarnessError, shown
 from harness.gating.reach.codebase import Codebase, stand_in
 from harness.gating.reach.definitions import Definition, Role
@@ -41,18 +42,29 @@ class _Suites:
     def __init__(self, code: Codebase, cells: Sequence[Cell]) -> None:
         self.launchers = Launchers(code)
         self.kernels: dict[Definition, set[CellKey]] = defaultdict(set)
-        self.run: set[Definition] = set()
+        self._callers: dict[Definition, set[CellKey]] = defaultdict(set)  # the `host` cells that may run each
         for (source, name, is_host), keys in _entry_points(cells, code.root).items():
             found = find(code, name, source)
             if is_host:
                 reached = self.launchers.reached(found, code.unit(source))
-                self.run |= reached
+                for each in reached:
+                    self._callers[each] |= keys
                 found = [each for each in reached if each.role is Role.KERNEL]
             else:
                 own = plain_name(name).rpartition("::")[2]
                 found = [each if each.name == own else stand_in(each, own) for each in found]
             for kernel in found:
                 self.kernels[kernel] |= keys
+
+    def runs(self, function: Definition, traced: Mapping[CellKey, Collection[str]]) -> bool:
+        """Whether a `host` cell may call it. None does if no case takes the branch that leads to its kernels."""
+        if not (cells := self._callers.get(function)):
+            return False
+        reached = self.launchers.reached([function], self.launchers.code.files)
+        kernels = {each.name for each in reached if each.role in (Role.KERNEL, Role.UNKNOWN)}
+        if not (kernels and all(map(str.isidentifier, kernels)) and cells <= traced.keys()):
+            return True
+        return any(kernels & words(name) for name in {name for key in cells for name in traced[key]})
 
 
 def _entry_points(cells: Sequence[Cell], root: Path) -> dict[tuple[str, str, bool], set[CellKey]]:
@@ -70,9 +82,16 @@ def _entry_points(cells: Sequence[Cell], root: Path) -> dict[tuple[str, str, boo
 
 
 def unrun_launchers(
-    sides: Sides, of_base: Sequence[Cell], of_head: Sequence[Cell], is_exempt: Callable[[str], bool]
+    sides: Sides,
+    of_base: Sequence[Cell],
+    of_head: Sequence[Cell],
+    traced: Mapping[CellKey, Collection[str]],
+    is_exempt: Callable[[str], bool],
 ) -> list[Unrun]:
-    """Of the kernels that the base's cells run. The launchers in a file that `is_exempt` need no `host:`."""
+    """Of the kernels that the base's cells run. The launchers in a file that `is_exempt` need no `host:`.
+
+    `traced` has the kernels that the head's `host` cells launch, where all of them are known.
+    """
     base, head = _Suites(sides.base, of_base), _Suites(sides.head, of_head)
     kernels: dict[Definition, set[CellKey]] = {}  # the head's, with their cells
     cells: dict[Definition, set[CellKey]] = {}  # of both sides' kernels
@@ -95,7 +114,7 @@ def unrun_launchers(
 
     found = []
     for function, (launched, through) in ours.items():
-        if function in head.run or is_exempt(function.file):
+        if is_exempt(function.file) or head.runs(function, traced):
             continue
         formers = _namesakes(function, sides.head, sides.base, sides.edited)
         if not (formers or through):

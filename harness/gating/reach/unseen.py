@@ -70,7 +70,8 @@ def _unrun(
         if suite.name not in base.lent:
             with contextlib.suppress(HarnessError):  # the gate reports that suite as faulty
                 former += expand(suite, sweep=options.sweep)
-    unrun = unrun_launchers(sides, former, selection.every, lambda file: file in called or is_ungated(file))
+    traced = {key: change.launched for key, change in findings.changes.items() if change.launched is not None}
+    unrun = unrun_launchers(sides, former, selection.every, traced, lambda file: file in called or is_ungated(file))
     asked = {cell.key for cell in selection.cells}
     if selection.is_whole:  # taking a variant out of its suite does not excuse its launcher
         suites = {cell.suite for cell in selection.cells}
