@@ -9,6 +9,7 @@ from harness.gating.accepting import accepted_changes
 from harness.gating.bar.holding import hold
 from harness.gating.bar.hurdles import Bar, find_bar
 from harness.gating.bar.inherited import inherited_failures
+from harness.gating.bar.lost_targets import lost_targets
 from harness.gating.changes.change_set import ChangeSet, find_changes, is_lent
 from harness.gating.changes.fingerprint import Equivalence, Fingerprints
 from harness.gating.changes.python import PythonChanges
@@ -23,7 +24,7 @@ from harness.pipeline.findings import CellFindings, Findings
 from harness.pipeline.finish import cell_result
 from harness.pipeline.prepare import prepare_cell, prepare_targets
 from harness.pipeline.select import Selection
-from harness.pipeline.traces import launched, require_fit_of
+from harness.pipeline.traces import launched, require_fit_of, traced_kernels
 from harness.project.checkout import Checkout
 from harness.results import CellError, CellKey, CellResult, Reason, Verdict
 from harness.suite.cells import Cell
@@ -96,6 +97,9 @@ def examine(
         own = {pair: thresholds[pair] for pair in bar.pairs}
         held, later = hold(bar, own, targets, base, policy.budget, policy.false_alarms, context)
         head_findings = followed_by(head_findings, later)
+    if policy.holds_to_base and not head_findings.interrupted:
+        lost = lost_targets(head_findings, changes, equivalence.base, accepted, context)
+        held = replace(held, results=(*held.results, *lost))
 
     def base_usage(cell: Cell) -> Usage:
         return _usage(cell, first.yardsticks.key(cell), equivalence.base, base_findings, context)
@@ -103,6 +107,7 @@ def examine(
     def change(cell: Cell) -> CellChange:
         twin, is_checked = changes.twins.get(cell), cell in changes.to_check
         found = CellChange(is_identical=cell in changes.identical, needs_check=is_checked)
+        found = replace(found, launched=traced_kernels(cell, gpus, context))
         if twin and cell not in changes.new:
             usage = base_usage(twin) if is_checked else Usage()
             found = replace(found, twin=BaseCell(first.yardsticks.key(twin), twin.configuration, usage))

@@ -1,13 +1,16 @@
 """What a cell launches on some GPU. A suite says so of a `launch`, and a launcher has to be run to find out."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from harness.compiler.binary import Binary, Kernel
 from harness.compiler.limits import require_fit
 from harness.device.cpu.cudart.tracing import Trace
+from harness.gpus import Gpu
 from harness.pipeline.context import RunContext
-from harness.pipeline.prepare import PreparedCell
-from harness.results import CellError
+from harness.pipeline.prepare import PreparedCell, prepare_cell
+from harness.results import CellError, Reason
+from harness.suite.cells import Cell
 from harness.suite.plan import Plan
 from harness.worker import messages
 
@@ -22,8 +25,8 @@ def trace_of(prepared: PreparedCell, binary: Binary, context: RunContext) -> Tra
         request = messages.TraceLauncher(launcher, binary.kernels, prepared.gpu, prepared.plan, timeout)
         try:
             context.traces[key] = context.supervisor.ask(request)
-        except CellError:
-            context.traces[key] = Trace(has_failed=True)
+        except CellError as error:
+            context.traces[key] = Trace(failure=(error.reason, error.message))
     return context.traces[key]
 
 
@@ -36,9 +39,32 @@ def launched(prepared: PreparedCell, binary: Binary, context: RunContext) -> tup
     return prepared.plan and replace(prepared.plan, steps=launches), kernels
 
 
+def traced_kernels(cell: Cell, gpus: Iterable[Gpu], context: RunContext) -> frozenset[str] | None:
+    """Those that a cell launches on these GPUs, by the traces so far. None if it may launch others."""
+    traces = [context.traces[cell, gpu] for gpu in gpus if (cell, gpu) in context.traces]
+    if not (traces and all(trace.is_complete for trace in traces)):
+        return None
+    return frozenset(launch.kernel for trace in traces for launch in trace.launches)
+
+
 def require_fit_of(prepared: PreparedCell, binary: Binary, context: RunContext) -> None:
     """Raises CellError if the cell goes past a limit of its GPU."""
     if binary.launcher and (excess := trace_of(prepared, binary, context).excess):
         raise CellError(*excess)
     if prepared.plan:
         require_fit(prepared.plan, binary.kernels, prepared.gpu)
+
+
+def require_no_crash(prepared: PreparedCell, binary: Binary, context: RunContext) -> None:
+    """Raises CellError if a launcher crashes for a target, in a case that is too large to be executed for it.
+
+    What fails for the run's own GPU too may be the trace's fault, and is left to the cell's check.
+    """
+    failure = trace_of(prepared, binary, context).failure
+    if prepared.cell.check or not (failure and failure[0] is Reason.CRASH):
+        return
+    own = prepare_cell(prepared.cell, context.machine.gpu)
+    if own.unit and own.plan and (nvrtc := context.machine.nvrtc):
+        compiled = context.pool.compile(nvrtc, own.unit, own.gpu.cc)
+        if not (compiled.exception() or trace_of(own, compiled.result(), context).failure):
+            raise CellError(*failure)
