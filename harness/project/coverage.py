@@ -49,7 +49,7 @@ class Coverage:
         if "." in reached:
             return []
         changed = self._unreached(self.changed, reached)
-        files = [file for file in changed if _holds_kernels(file)]
+        files = [file for file in changed if holds_kernels(file)]
         if headers := [file for file in changed if file.suffix in C_SUFFIXES and file not in files]:
             others = self._unreached((name for name in diff.names if name.endswith(C_SUFFIXES)), reached)
             included = _included_by_kernels(others)
@@ -129,7 +129,7 @@ def _text(file: Path) -> str:
     return ""
 
 
-def _holds_kernels(file: Path) -> bool:
+def holds_kernels(file: Path) -> bool:
     if file.suffix == ".py":
         return bool(_JIT_LIBRARY.search(text := _text(file)) and _JIT_KERNEL.search(text))
     return file.suffix in CUDA_SUFFIXES or bool(_DEVICE_CODE.search(without_comments(_text(file))))

@@ -1,1 +1,1 @@
-"""`harness init`: from a source to a suite and a reference to fill in."""
+"""Writing suites for the user: from the project's code, or from the calls that a program makes."""

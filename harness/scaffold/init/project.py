@@ -1,0 +1,171 @@
+"""A project's kernels, and the best way that a suite has to run each."""
+
+import ast
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from harness.files import read_text
+from harness.gating.reach.codebase import Codebase, Texts
+from harness.gating.reach.definitions import Definition, Role
+from harness.gating.reach.launchers import Launchers
+from harness.project.coverage import holds_kernels
+from harness.project.git import git
+from harness.project.suffixes import C_SUFFIXES
+from harness.project.suite_files import top_of
+from harness.scaffold.init.bindings import Binding, bindings, draft_binding
+from harness.scaffold.init.builds import Builds, Flags
+from harness.scaffold.init.cxx import Files
+from harness.scaffold.init.draft import Draft
+from harness.scaffold.init.launchers import draft_host, draft_launch
+from harness.scaffold.init.python import Module
+from harness.scaffold.init.sizes import TooComplexError
+
+_INCLUDED = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)', re.M)
+_NEEDS_TORCH = re.compile(r'#\s*include\s*["<](?:torch|ATen|c10|pybind11)/')
+_MOST_BYTES = 2**22  # of a file that is read
+_MOST_LOOSE_FILES = 20_000  # that are looked at outside a repository
+
+
+def project_root(path: Path) -> Path:
+    """The repository that holds it. Outside git, the working directory if that holds it, or else its own folder."""
+    folder = path.resolve() if path.is_dir() else path.resolve().parent
+    if top := top_of(folder):
+        return top
+    is_project = any(Path(name).is_file() for name in ("setup.py", "pyproject.toml", "CMakeLists.txt", "Makefile"))
+    return Path.cwd() if is_project and not path.is_dir() and folder.is_relative_to(Path.cwd()) else folder
+
+
+def _files(root: Path) -> list[str]:
+    if (listed := git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")) is not None:
+        return listed.split("\0")
+    found: list[str] = []
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in sorted(folders) if name[0] != "." and name not in ("site-packages", "build")]
+        found += [str(Path(folder, name).relative_to(root)) for name in names]
+        if len(found) > _MOST_LOOSE_FILES:
+            break
+    return found
+
+
+class Project:
+    def __init__(self, root: Path, include: Sequence[Path] = (), also: Sequence[str] = (), *, calls: bool = False) -> None:
+        """`include` are further folders of headers, and `also` are files that count even if git ignores them.
+
+        With `calls`, a kernel is run through its extension even where its launcher could be called directly.
+        """
+        self.root, self._include, self._prefers_calls = root, tuple(include), calls
+        names = [name for name in _files(root) if name.endswith((*C_SUFFIXES, ".py"))]
+        names = [name for name in names if (root / name).is_file() and (root / name).stat().st_size < _MOST_BYTES]
+        self.names = sorted({*names, *also})
+        paths = {name: root / name for name in self.names if not name.endswith(".py")}
+        for folder in (each for each in self._include if not each.is_relative_to(root)):
+            paths |= {os.path.relpath(folder / name, root): folder / name for name in _files(folder) if name.endswith(C_SUFFIXES)}
+        self._code = Codebase(root, paths, Texts())
+        self._builds, self._launchers = Builds(root, self.names), Launchers(self._code)
+        self._files = Files(self._code, self._flags)
+        self.unread: list[str] = []  # the functions that were too involved to follow
+
+    def kernel_files(self, folder: Path) -> list[str]:
+        """Those for which a gate of the whole project wants a suite, apart from headers with no device code."""
+        return [name for name in self.names if (self.root / name).is_relative_to(folder) and holds_kernels(self.root / name)]
+
+    def _flags(self, file: str) -> Flags:
+        """The build's, with the folders in which the project has the headers that the file includes."""
+        flags = self._builds.flags(self.root / file)
+        folders = [*self._include, *(each for each in flags.include if each.is_relative_to(self.root))]
+        for each in sorted(self._code.unit(file)):
+            for name in _INCLUDED.findall(self._code.text(each)):
+                is_found = any(os.path.isfile(folder / name) for folder in ((self.root / each).parent, *folders))  # noqa: PTH113
+                headers = [header for header in self._code.includes(each) if f"/{header}".endswith(f"/{name}")]
+                if headers and not is_found:
+                    folders.append((self.root / headers[0][: -len(name)]).resolve())
+        return replace(flags, include=tuple(dict.fromkeys(folders)))
+
+    def kernels(self, file: str) -> list[str]:
+        """The names of those that the file defines, or that it gets from its headers if it defines none."""
+        if file.endswith(".py"):
+            module = self._module(file)
+            return [name for _, each in module.launchers() for name in sorted(module.launched_by(each))] if module else []
+        return [each.full_name for each in self._kernels(file)]
+
+    def _kernels(self, file: str) -> list[Definition]:
+        def defined(name: str) -> list[Definition]:
+            return [each for each in self._code.definitions(name) if each.role is Role.KERNEL and each.name.isidentifier()]
+
+        return defined(file) or [each for name in sorted(self._code.unit(file)) for each in defined(name)]
+
+    def _module(self, file: str) -> Module | None:
+        try:
+            return Module(file, ast.parse(read_text(self.root / file)), self._files)
+        except (SyntaxError, ValueError, RecursionError):
+            return None
+
+    def drafts(self, file: str, wanted: Sequence[str] = (), *, own: bool = False) -> list[Draft]:
+        """For the file's kernels, or for those that `wanted` names or that the functions in `wanted` launch."""
+        if file.endswith(".py"):
+            module = self._module(file)
+            chosen = [
+                self._attempt(name, partial(module.draft, name, function))
+                for name, function in (module.launchers() if module else ())
+                if module and (not wanted or {name, *module.launched_by(function)} & set(wanted))
+            ]
+            return list(filter(None, chosen))
+        kernels = [each for each in self._kernels(file) if each.file == file or not own]
+        drafts: list[Draft] = []
+        for kernel in kernels:
+            is_covered = any((kernel.file, kernel.name) in draft.kernels for draft in drafts)
+            if not is_covered and (not wanted or {kernel.name, kernel.full_name} & set(wanted)):
+                drafts += [each for each in self._drafts_for(kernel) if each not in drafts]
+        return drafts
+
+    def _attempt(self, name: str, draft: Callable[[], Draft | None]) -> Draft | None:
+        try:
+            return draft()
+        except (TooComplexError, RecursionError):
+            self.unread.append(name)
+            return None
+
+    def _drafts_for(self, kernel: Definition) -> Iterator[Draft]:
+        """Its outermost launchers that a suite can call. Failing that its bindings, and failing that a launch."""
+        launchers = self._launchers.of(kernel)
+        bound = [each for each in self._bindings if kernel in self._reached(each.function)]
+        found: list[Draft] = []
+        covered: set[Definition] = set()
+        callable_ = [each for each in launchers if self._is_callable(each, kernel)]
+        for launcher in sorted(callable_, key=lambda each: (-len(self._reached(each)), each.file, each.line)):
+            if launcher not in covered and not (bound and self._prefers_calls):
+                draft = self._attempt(launcher.name, partial(draft_host, self._files, launcher, self._run_by(launcher)))
+                found += [draft] if draft else []
+                covered |= self._reached(launcher) if draft else set()
+        for binding in () if found else bound:
+            kernels = frozenset((each.file, each.name) for each in self._run_by(binding.function))
+            draft = self._attempt(binding.name, partial(draft_binding, binding, kernels, self._files, self._builds))
+            found += [draft] if draft else []
+        if not found and (draft := self._attempt(kernel.name, partial(draft_launch, self._files, kernel, launchers))):
+            found.append(draft)
+        return iter(found)
+
+    def _is_callable(self, launcher: Definition, kernel: Definition) -> bool:
+        """`host` compiles one file, without torch, and cannot call a method."""
+        unit = self._code.unit(launcher.file)
+        is_method = launcher.is_member or any(self._is_class(name, launcher.file) for name in launcher.scope[-1:])
+        if launcher.role is not Role.FUNCTION or launcher.name == "main" or is_method or kernel.file not in unit:
+            return False
+        return launcher.name.isidentifier() and not any(_NEEDS_TORCH.search(self._code.text(each)) for each in unit)
+
+    def _is_class(self, name: str, file: str) -> bool:
+        return any(each.role is Role.TYPE for each in self._code.visible(name, file))
+
+    def _reached(self, function: Definition) -> set[Definition]:
+        return self._launchers.reached([function])
+
+    def _run_by(self, function: Definition) -> list[Definition]:
+        return [each for each in self._reached(function) if each.role is Role.KERNEL]
+
+    @cached_property
+    def _bindings(self) -> list[Binding]:
+        return list(bindings(self._files))

@@ -1,0 +1,148 @@
+"""The Python functions that launch Triton's or CuPy's kernels, and a suite that calls each."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from harness.gating.reach.codebase import Codebase, Texts
+from harness.scaffold.init.arguments import Scalar, suite_name
+from harness.scaffold.init.builds import Flags
+from harness.scaffold.init.calls import draft_call, wrapper_name
+from harness.scaffold.init.cxx import Files
+from harness.scaffold.init.draft import BASE, Draft, Wrapper
+from harness.scaffold.init.facts import Array, Data, Function, Pointer, Value
+from harness.scaffold.init.reading import Reader, callee
+from harness.scaffold.init.sizes import Size
+
+_MAKES_KERNEL = ("RawKernel", "get_function", "ElementwiseKernel", "ReductionKernel")
+_IS_JIT = re.compile(r"\b(?:jit|rawkernel|fuse)\b")
+_SCALARS = {"int": "int64", "float": "float64", "bool": "bool"}
+_HEADING = "import sys\nfrom pathlib import Path\n\n{}\n\nsys.path.insert(0, str(Path(__file__).parent / FOLDER))\n"
+
+
+class Module:
+    """A Python file. Its CUDA code may stand in its strings, or in any C++ file of the project."""
+
+    def __init__(self, file: str, tree: ast.Module, files: Files) -> None:
+        self.file, self._tree, self._files = file, tree, files
+        self._functions = {each.name: each for each in tree.body if isinstance(each, ast.FunctionDef)}
+        self._values = {ast.unparse(each.targets[0]): each.value for each in tree.body if isinstance(each, ast.Assign)}
+        self.function, self.constant = cache(self._function), cache(self._constant)
+        nodes = list(ast.walk(tree))
+        strings = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+        texts = Texts()
+        texts.read = cache(lambda _: "\n".join(text for text in strings if "__global__" in text))
+        self._embedded = Files(Codebase(files.code.root, {file: Path(file)}, texts), lambda _: Flags())
+        imported = [ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+        self._uses_triton = any("triton" in line for line in imported)
+        self._uses_cupy = not self._uses_triton and not any(re.search(r"\btorch\b", line) for line in imported)
+        self.kernels = [name for name, each in self._functions.items() if self._is_kernel(each)]
+        self.kernels += [name for name, each in self._values.items() if _makes_kernel(each)]
+
+    @staticmethod
+    def _is_kernel(function: ast.FunctionDef) -> bool:
+        return any(_IS_JIT.search(ast.unparse(each).partition("(")[0]) for each in function.decorator_list)
+
+    def _function(self, name: str, arguments: int | None = None) -> Function | None:  # noqa: ARG002
+        if found := self._functions.get(name):
+            return self._read(found)
+        code = self._files.code
+        named = (file for file in code.files if name in code.text(file) and "__global__" in code.text(file))
+        for file in (self._embedded.seen_from(self.file), *map(self._files.seen_from, named)):
+            if (kernel := file.function(name)) and kernel.is_kernel:
+                return kernel
+        return None
+
+    def _read(self, function: ast.FunctionDef) -> Function:
+        parameters = tuple(each.arg for each in (*function.args.posonlyargs, *function.args.args))
+        return Function(function.name, parameters, function.body, self, self._is_kernel(function))
+
+    def _constant(self, name: str) -> Value:
+        if (value := self._values.pop(name, None)) is None:  # taken out, so that it cannot refer to itself
+            return Data()
+        return Reader().read(Function(name, (), [ast.Return(value)], self), {})
+
+    def size_of(self, kind: str) -> int | None:  # noqa: ARG002
+        return None
+
+    def launchers(self) -> Iterator[tuple[str, ast.FunctionDef]]:
+        """The functions that launch a kernel themselves, and the autograd functions whose `forward` does."""
+        candidates = [(name, each) for name, each in self._functions.items() if not self._is_kernel(each)]
+        for kind in (each for each in self._tree.body if isinstance(each, ast.ClassDef)):
+            if any(callee(base) == "Function" for base in kind.bases):
+                methods = (each for each in kind.body if isinstance(each, ast.FunctionDef))
+                candidates += [(f"{kind.name}.apply", each) for each in methods if each.name == "forward"]
+        return ((name, function) for name, function in candidates if self.launched_by(function))
+
+    def launched_by(self, function: ast.FunctionDef) -> set[str]:
+        """A kernel from elsewhere is known by its call: `kernel[grid](...)`, or `kernel(grid, block, (...))`."""
+        calls = [node for node in ast.walk(function) if isinstance(node, ast.Call)]
+        made = [node for node in ast.walk(function) if isinstance(node, ast.Assign) and _makes_kernel(node.value)]
+        known = {*self.kernels, *(ast.unparse(node.targets[0]) for node in made)}
+        found = {callee(call.func) for call in calls if callee(call.func) in known}
+        for call in calls:
+            if isinstance(call.func, ast.Subscript) and self._uses_triton:
+                found.add(callee(call.func))
+            elif _makes_kernel(call.func) or (self._uses_cupy and [type(each) for each in call.args[:3]] == [ast.Tuple] * 3):
+                found.add(callee(call.func) or function.name)
+        return found
+
+    def draft(self, name: str, definition: ast.FunctionDef) -> Draft:
+        function, is_method = self._read(definition), name.endswith(".apply")
+        listed = definition.args
+        plain = [*listed.posonlyargs, *listed.args]
+        defaults = dict(zip(reversed(plain), reversed(listed.defaults), strict=False))
+        defaults |= {each: value for each, value in zip(listed.kwonlyargs, listed.kw_defaults, strict=True) if value}
+        parameters = [each for each in (*plain, *listed.kwonlyargs) if not (is_method and each.arg == "ctx")]
+        probes = {each.arg: Array(each.arg) for each in parameters}
+        Reader().read(function, {key: Pointer(array) for key, array in probes.items()})
+        arguments: dict[str, Array | Scalar] = {}
+        fixed: dict[str, Value] = {}
+        for each in parameters:
+            argument = _argument(each, defaults.get(each), probes[each.arg])
+            if argument or is_method:
+                arguments[each.arg] = argument or Scalar(suite_name(each.arg), "", hint=f"Its default is {ast.unparse(defaults[each])}.")
+            else:
+                number = getattr(defaults[each], "value", None)
+                fixed[each.arg] = Size.of(number) if isinstance(number, int) else Data()
+        own = wrapper_name(name.removesuffix(".apply"))
+        by_keyword = bool(fixed or listed.kwonlyargs)
+        call = draft_call(function, arguments, (own, f"module.{name}"), fixed, by_keyword=by_keyword, is_untyped=self._uses_triton)
+        folder, module = _import_path(self._files.code.root / self.file)
+        library = "import cupy  # noqa: F401 (so that the arguments are CuPy's arrays)" if self._uses_cupy else "import torch  # noqa: F401"
+        if self._uses_triton:
+            library += "\nimport triton  # noqa: F401"
+        text = f"import importlib\n{_HEADING.format(library)}module = importlib.import_module({module!r})\n\n\n{call.text}"
+        wrapper = Wrapper(own, text, folder)
+        keys = {"reference": BASE, **call.keys, "variants": {own: {"call": wrapper}}}
+        notes = [f"These keep their defaults, so other values go unchecked: {', '.join(fixed)}."] if fixed else []
+        notes += ["It checks the forward pass alone."] if is_method else []
+        kernels = frozenset((self.file, each) for each in self.launched_by(definition) | call.kernels)
+        return Draft(own, self.file, kernels, keys, wrapper, tuple(notes))
+
+
+def _makes_kernel(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and callee(node.func) in _MAKES_KERNEL
+
+
+def _argument(parameter: ast.arg, default: ast.expr | None, probe: Array) -> Array | Scalar | None:
+    """None for one that keeps its default. A flag gets both values, and a factor of 0 or 1 would hide a term."""
+    name = suite_name(parameter.arg)
+    annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
+    value = getattr(default, "value", None) if isinstance(default, ast.Constant) else None
+    is_array = re.fullmatch(r"(?:\w+\[)?[\w.]*(?:Tensor|ndarray)\]?(?: \| None)?", annotation)
+    if is_array or (annotation not in _SCALARS and value is None and probe.uses & {"tensor", "read", "write"}):
+        return Array(name)
+    if isinstance(value, bool) or (isinstance(value, float) and value in (0, 1)):
+        return Scalar(name, _SCALARS[type(value).__name__], hint=f"Its default is {value}.")
+    return None if default else Scalar(name, _SCALARS.get(annotation, "" if annotation else None))
+
+
+def _import_path(path: Path) -> tuple[Path, str]:
+    """The folder above the file's outermost package, and the module's name from there."""
+    folder = path.parent
+    while any((each / "__init__.py").is_file() for each in (folder, folder.parent)) and folder != folder.parent:
+        folder = folder.parent
+    return folder, ".".join(path.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
