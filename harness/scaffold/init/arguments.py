@@ -180,7 +180,7 @@ class _Draft:
             return "uniform(0.5, 2)" if "positive" in array.uses and (not dtype or dtype.is_float) else None
         if array in self._indexing():
             return f"randint(0, {self._operation.limits.get(array.limit, array.limit)})"
-        if array.uses & {"index", "steer"}:
+        if array.uses & {"index", "steer", "equal"}:
             return Mark(
                 f"The values of {array.name} decide what is read or written. Give valid ones, as in randint(0, n), "
                 "or remove init and make them in an inputs function."
@@ -237,6 +237,8 @@ class _Draft:
         awkward = {name: _AWKWARD[at % len(_AWKWARD)] if len(steps) < 5 else 2 + at % 3 for at, name in enumerate(steps)}
         small = {name: min(value, 2 + at % 2) for at, (name, value) in enumerate(awkward.items())}
         wanted = [dict.fromkeys(steps, 1), awkward, *(small | {name: 300} for name in steps)]
+        if math.prod(steps.values()) >= 64:  # whole tiles are large enough already
+            wanted = [dict.fromkeys(steps, 1), small, *(small | {name: 35} for name in steps)]
         if len(steps) == 1:
             wanted = [dict.fromkeys(steps, value) for value in (1, 1000, 4099)]
         check = list({repr(each): each for each in map(case, wanted)}.values())
@@ -250,6 +252,7 @@ class _Draft:
         shapes = [names_in(shape) & set(self._sizes) for shape in self._shapes.values() if shape]
         degrees = [sum(size.degree for size in shape) for shape in self._shapes.values() if shape]
         bits = max(1, _BENCH_BITS // max(1, *degrees, *map(len, shapes), (len(self._sizes) + 1) // 2))
+        bits = bits if all(self._shapes.values()) else min(bits, _BENCH_BITS // len(self._sizes))
         shared = names_in(launch.shared for launch in self._facts.launches)
         most = {name: 10 if name in shared else 13 if name in self._facts.serial else bits for name in self._sizes}
         return {name: 2 ** min(bits, most[name]) for name in self._sizes}

@@ -185,7 +185,7 @@ def _make(path: Path, source: Path) -> Flags:
                 former = script.variables.get(name, "") if operator == "+" else ""
                 script.variables[name] = f"{former} {script.expanded(value) if ':' in operator else value}".strip()
             elif False not in script.branches:
-                script.variables.setdefault(name, _UNKNOWN)
+                script.variables.setdefault(name, re.sub(r"-[DU]\S+", "", value) + f" {_UNKNOWN}")
         elif not line.startswith("\t"):
             rule = line
         elif "nvcc" in (line + script.expanded(line)).lower() and False not in script.branches:

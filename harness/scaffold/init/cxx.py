@@ -205,14 +205,15 @@ class File:
         if found and found[0].role is Role.KERNEL:
             return self.read(found[0])
         found = [each for each in found if each.role is not Role.VALUE or each.words & {"const", "constexpr"}]
+        found = [each for each in found if each.role is not Role.MACRO or not self._takes_arguments(each)]
         values = {tokenized(given[-1])} if given else {_value_of(each) for each in found}
         if len(values) == 1:
             self._pending.add(name)
             value = Reader().read(Function(name, (), [ast.Return(expression(*values))], self, is_cxx=True), {})
             self._pending.remove(name)
-            if isinstance(value, Size | str) or any("." in each for each in values):
+            if isinstance(value, Size | str) or {"::", "sizeof"}.isdisjoint(*values):
                 return value
-        if found or (owner and self._definitions(owner, Role.VALUE, Role.TYPE)):
+        if any(values) or (owner and self._definitions(owner, Role.VALUE, Role.TYPE)):
             number = self._number(owner or name, name)
             return Data() if number is None else Size.of(number)
         if self._definitions(name, Role.VALUE):
@@ -236,11 +237,13 @@ class File:
 
 def _compiled(path: Path, flags: Flags, parameter: str) -> Kernel | None:
     question = f"template <long long> struct harness_whole {{}};\n__global__ void harness_question({parameter}) {{}}\n"
-    unit = Unit(path, flags.options, flags.include, ("harness_question",))
+    options = (*flags.options, "-D__CUDACC_RTC__")  # which keeps nvcc from taking over
+    unit = Unit(path, options, flags.include, ("harness_question",))
     try:
-        sources, compiler = snapshot(path, flags.include, flags.options), Nvrtc()
+        sources, compiler = snapshot(path, flags.include, options), Nvrtc()
         binary = with_named_headers(sources, lambda each: compiler.compile(unit, inserted(each, [], question), 90))
-    except (MissingCompilerError, CellError, OSError):
+    except (MissingCompilerError, CellError, OSError) as e:
+        print("ASKFAIL", parameter, str(e)[:400])
         return None
     return binary.kernels["harness_question"]
 

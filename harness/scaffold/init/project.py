@@ -26,11 +26,11 @@ from harness.scaffold.init.sizes import TooComplexError
 
 _INCLUDED = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)', re.M)
 _NEEDS_TORCH = re.compile(r'#\s*include\s*["<](?:torch|ATen|c10|pybind11)/')
-_MOST_BYTES = 2**22  # of a file that is read
+MOST_BYTES = 2**22  # of a file that is read
 _MOST_LOOSE_FILES = 20_000  # that are looked at outside a repository
 
 
-def project_root(path: Path) -> Path:
+def _root(path: Path) -> Path:
     """The repository that holds it. Outside git, the working directory if that holds it, or else its own folder."""
     folder = path.resolve() if path.is_dir() else path.resolve().parent
     if top := top_of(folder):
@@ -51,16 +51,22 @@ def _files(root: Path) -> list[str]:
     return found
 
 
+def _is_of_the_system(header: str) -> bool:
+    """A project's own copy of such a header is a stand-in for another platform."""
+    return header.startswith("cuda_runtime") or os.path.isfile(f"/usr/include/{header}")  # noqa: PTH113
+
+
 class Project:
-    def __init__(self, root: Path, include: Sequence[Path] = (), also: Sequence[str] = (), *, calls: bool = False) -> None:
-        """`include` are further folders of headers, and `also` are files that count even if git ignores them.
+    def __init__(self, path: Path, include: Sequence[Path] = (), *, calls: bool = False) -> None:
+        """The project that holds `path`. `include` are further folders of headers.
 
         With `calls`, a kernel is run through its extension even where its launcher could be called directly.
         """
-        self.root, self._include, self._prefers_calls = root, tuple(include), calls
+        self.root = root = _root(path)
+        self._include, self._prefers_calls = tuple(include), calls
         names = [name for name in _files(root) if name.endswith((*C_SUFFIXES, ".py"))]
-        names = [name for name in names if (root / name).is_file() and (root / name).stat().st_size < _MOST_BYTES]
-        self.names = sorted({*names, *also})
+        names = [name for name in names if (root / name).is_file() and (root / name).stat().st_size < MOST_BYTES]
+        self.names = sorted({*names, self.name_of(path)} if path.is_file() else set(names))
         paths = {name: root / name for name in self.names if not name.endswith(".py")}
         for folder in (each for each in self._include if not each.is_relative_to(root)):
             paths |= {os.path.relpath(folder / name, root): folder / name for name in _files(folder) if name.endswith(C_SUFFIXES)}
@@ -68,6 +74,15 @@ class Project:
         self._builds, self._launchers = Builds(root, self.names), Launchers(self._code)
         self._files = Files(self._code, self._flags)
         self.unread: list[str] = []  # the functions that were too involved to follow
+
+    def name_of(self, file: Path) -> str:
+        return os.path.relpath(file.resolve(), self.root)
+
+    def run_by(self, drafts: Sequence[Draft]) -> set[str]:
+        """The files with a kernel that these run, and the headers without any kernel that they include."""
+        files = {draft.file for draft in drafts} | {file for draft in drafts for file, _ in draft.kernels}
+        headers = {each for file in files if not file.endswith(".py") for each in self._code.unit(file)}
+        return files | {each for each in headers if not self._defined_in(each)}
 
     def kernel_files(self, folder: Path) -> list[str]:
         """Those for which a gate of the whole project wants a suite, apart from headers with no device code."""
@@ -81,7 +96,7 @@ class Project:
             for name in _INCLUDED.findall(self._code.text(each)):
                 is_found = any(os.path.isfile(folder / name) for folder in ((self.root / each).parent, *folders))  # noqa: PTH113
                 headers = [header for header in self._code.includes(each) if f"/{header}".endswith(f"/{name}")]
-                if headers and not is_found:
+                if headers and not is_found and not _is_of_the_system(name):
                     folders.append((self.root / headers[0][: -len(name)]).resolve())
         return replace(flags, include=tuple(dict.fromkeys(folders)))
 
@@ -93,10 +108,10 @@ class Project:
         return [each.full_name for each in self._kernels(file)]
 
     def _kernels(self, file: str) -> list[Definition]:
-        def defined(name: str) -> list[Definition]:
-            return [each for each in self._code.definitions(name) if each.role is Role.KERNEL and each.name.isidentifier()]
+        return self._defined_in(file) or [each for name in sorted(self._code.unit(file)) for each in self._defined_in(name)]
 
-        return defined(file) or [each for name in sorted(self._code.unit(file)) for each in defined(name)]
+    def _defined_in(self, file: str) -> list[Definition]:
+        return [each for each in self._code.definitions(file) if each.role is Role.KERNEL and each.name.isidentifier()]
 
     def _module(self, file: str) -> Module | None:
         try:
@@ -161,7 +176,7 @@ class Project:
         return any(each.role is Role.TYPE for each in self._code.visible(name, file))
 
     def _reached(self, function: Definition) -> set[Definition]:
-        return self._launchers.reached([function])
+        return self._launchers.reached([function], self._code.files)
 
     def _run_by(self, function: Definition) -> list[Definition]:
         return [each for each in self._reached(function) if each.role is Role.KERNEL]

@@ -157,9 +157,7 @@ class Reader:
 
     def _compare(self, left: Value, kind: type, right: Value) -> None:
         for value in (left, right):
-            self.steers(value)
-            if isinstance(value, Data) and kind in (ast.Eq, ast.NotEq) and len(value.arrays) == 1:
-                value.arrays[0].uses.add("equal")
+            self.steers(value, "equal" if kind in (ast.Eq, ast.NotEq) else "steer")
         if kind in (ast.Gt, ast.GtE):
             left, right, kind = right, left, ast.Lt if kind is ast.Gt else ast.LtE
         if isinstance(left, Size) and isinstance(right, Size) and left.varies and not right.varies:
@@ -175,12 +173,14 @@ class Reader:
                 self.facts.thread_bounds.setdefault(axis, bound)
         self.indices.guard(index, bound)
 
-    def steers(self, value: Value) -> None:
+    def steers(self, value: Value, use: str = "steer") -> None:
         if isinstance(value, Data) and value.scalar:
             self.facts.compared.add(value.scalar)
         elif isinstance(value, Size):
             for array in self.indices.arrays_in(value):
-                array.uses.add("steer")
+                array.uses.add(use)
+        elif isinstance(value, Data) and len(value.arrays) == 1 and use == "equal":
+            value.arrays[0].uses.add(use)
 
     def escape(self, value: Value) -> None:
         if isinstance(value, Pointer):
@@ -206,6 +206,9 @@ class Reader:
 
     def _reach(self, array: Array, axis: int | None, index: Size | None, width: int | None = 1) -> None:
         highest = self.indices.highest(index) if index else None
+        if highest and width and width > 1 and highest.names and highest.constant == -1:
+            self.facts.multiples.append((highest + 1, Size.of(width)))  # a vector is loaded below a bound on elements
+            width = 1
         array.extents[axis].append(highest + width if highest and width else None)
         for source in self.indices.arrays_in(index) if index else ():
             source.uses.add("index")
@@ -347,7 +350,7 @@ class Reader:
             return tensors.method(self, owner, name, arguments, template)
         if (result := intrinsics.call(self, name, arguments, keywords)) is not None:
             return result
-        held = self.value(target) if isinstance(target, ast.Name | ast.Call) else None
+        held = self.frame.variables.get(name) if self.frame.function.is_cxx else self.value(target)
         function = held if isinstance(held, Function) else names.function(name, len(arguments))
         if len(brackets) > len(written) and function and function.is_kernel:
             configuration = self.value(brackets[-1])

@@ -41,7 +41,7 @@ def settle(tensors: Sequence[Array], read: Read, taken: Sequence[str]) -> Settle
     for name in (name for name, rank in ranks.items() if not rank and shapes[name] != own[name]):
         same = (shapes[other] for other in ranks if ranks[other] and product(shapes[other]) == shapes[name][0])
         shapes[name] = next(same, shapes[name])
-    labels = _labels(second.facts, names_in(shapes.values()), [*taken, *ranks])
+    labels = _labels(second.facts, ties, names_in(shapes.values()), [*taken, *ranks])
     last = reading({name: tuple(size.replaced(labels) for size in shape) for name, shape in shapes.items()})
     meant = second.facts.bounds | second.facts.labels.keys() | names_in(ties.values())
     meant |= names_in(launch.grid for launch in second.facts.launches)
@@ -80,8 +80,10 @@ def _ties(read: Settled, own: Mapping[str, tuple[Size, ...]]) -> dict[str, Size]
         for pair in zip(first.shape or (), second.shape or (), strict=False):
             tie(*pair)
     for array in read.arrays.values():
-        for axis in array.extents:
-            length = needed(array, axis, {}, read.facts)
+        for axis, extents in array.extents.items():
+            for limit in (each for each in extents if each and each.factor in limits and axis is not None):
+                tie(limit, own[array.name][axis or 0])
+            length = needed(array, axis, dict(ties), read.facts)
             present = product(own[array.name]) if axis is None else own[array.name][axis]
             if length is None or (length.number is not None and set(present.names) & read.facts.bounds):
                 continue
@@ -90,11 +92,12 @@ def _ties(read: Settled, own: Mapping[str, tuple[Size, ...]]) -> dict[str, Size]
     return ties
 
 
-def _labels(facts: Facts, names: set[str], taken: Sequence[str]) -> dict[str, Size]:
+def _labels(facts: Facts, ties: Mapping[str, Size], names: set[str], taken: Sequence[str]) -> dict[str, Size]:
     """The names that the code itself gives to the dimensions."""
     labels: dict[str, Size] = {}
+    given = {str(ties.get(name, name)): label for name, label in reversed(facts.labels.items())}
     for name in sorted(names - set(taken)):
-        label = suite_name(facts.labels.get(name, name))
+        label = suite_name(given.get(name, name))
         if label not in (*taken, *names, "_") and Size.of(label) not in labels.values():
             labels[name] = Size.of(label)
     return labels

@@ -61,8 +61,8 @@ def method(reader: "Reader", tensor: Pointer, name: str, given: Sequence[Value],
     array.uses.add("tensor")
     dtype = next((value for value in (*template, *given) if isinstance(value, str)), None)
     if "data" in name or "accessor" in name:
-        owner = array.like or array
-        owner.dtype = owner.dtype or dtype or (GENERIC if template else None)
+        for each in (array, array.like or array):
+            each.dtype = each.dtype or dtype or (GENERIC if template else None)
         if "accessor" in name and isinstance(rank := item(tuple(template), Size.of(1)), Size):
             array.rank = rank.number
             return replace(tensor, axis=0)
