@@ -75,6 +75,10 @@ class Reason(StrEnum):
 NO_ANSWER = (Reason.REFERENCE_ERROR, Reason.OUT_OF_MEMORY, Reason.HARNESS_ERROR)
 NOT_ASKED = (Reason.IDENTICAL, Reason.REMOVED, Reason.NOT_RUN)
 
+# What a cell with `reference: base` may be held to, other than a configuration of its group.
+THE_BASE = "the base"
+ITSELF = "itself"  # so its values were not checked
+
 
 class Verdict(StrEnum):
     """What comparing a cell between two commits gave. The worst news comes first."""
@@ -183,6 +187,7 @@ class Change:
     base_error: Accuracy | None = None
     occupancy: float | None = None
     base_occupancy: float | None = None
+    base_repeatable: bool | None = None  # known only where the head is held to the base, and is not repeatable
 
 
 @dataclass(frozen=True)
@@ -217,6 +222,8 @@ class CellResult:
     ratio: float | None = None  # head over base
     accepted: bool = False
     change: Change | None = None
+    held_to: str | None = None  # with `reference: base`
+    same_bits: bool | None = None  # as what it was held to, in every launch of its check
 
     @property
     def key(self) -> CellKey:

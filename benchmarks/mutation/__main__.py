@@ -1,6 +1,7 @@
 """How many wrong kernels the harness rejects, of small changes drawn at random.
 
 Each step keeps its result in FOLDER, and may run on another machine: draw and cpu need no GPU, the others do.
+The steps base and swaps try `reference: base` on either device, on all cores, and print what they find.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.command import ROOT
+from benchmarks.mutation import against_base
 from benchmarks.mutation.mutants import KINDS, Mutant, draw, suites
 from harness.options import Listener, Options
 from harness.pipeline.run import run_suites
@@ -91,18 +93,30 @@ def report(mutants: Sequence[Mutant], cpu: dict[str, Any], gpu: dict[str, Any], 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("steps", nargs="+", choices=["draw", "cpu", "gpu", "judge", "report", "barriers"])
+    parser.add_argument(
+        "steps", nargs="+", choices=["draw", "cpu", "gpu", "judge", "report", "barriers", "base", "swaps"]
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=240)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for base and swaps")
+    parser.add_argument("--suites", default="", help="for base and swaps: only those whose names contain this")
     arguments = parser.parse_args()
 
     def kept(step: str) -> Any:
         return json.loads((arguments.folder / f"{step}.json").read_text())
 
     for step in arguments.steps:
+        if step == "swaps":
+            against_base.swap(arguments.device, arguments.suites)
+            continue
         mutants = [] if step == "draw" else [Mutant(**fields) for fields in kept("draw")]
         if step == "report":
             report(mutants, kept("cpu"), kept("gpu"), kept("judge"))
+            continue
+        if step == "base":
+            with tempfile.TemporaryDirectory() as name:
+                chosen = [mutant for mutant in mutants if arguments.suites in mutant.suite]
+                against_base.reject(chosen, arguments.device, Path(name))
             continue
         if step == "barriers":
             with tempfile.TemporaryDirectory() as name:

@@ -29,13 +29,21 @@ def _audit(device: Device, problem: Problem, output: Output) -> Audit:
     )
     what, tally = min(zip(lazy, tallies, strict=True), key=lambda pair: pair[1].wrong > 0)
     narrow = expectation.reference.narrow_dtype(array) if output.arithmetic else None
-    return Audit(array.name, what, not tally.wrong, tally.error == 0, narrow, _too_many_terms(output))
+    is_all_nan = bool(expectation.kernel and not tally.magnitude and _is_all_nan(output))
+    return Audit(array.name, what, not tally.wrong, tally.error == 0, narrow, _too_many_terms(output), is_all_nan)
+
+
+def _is_all_nan(output: Output) -> bool:
+    expected = output.expectation.reference.expected(output.array)[0]
+    return bool((expected != expected).all())
 
 
 def _too_many_terms(output: Output) -> float | None:
     if output.arithmetic is None or output.array.dtype.size == 8:
         return None
     expectation = output.expectation
+    if expectation.kernel and not expectation.sensitivity:
+        return None  # it has agreed without any allowance for a sum
     sizes = (math.prod(getattr(values, "shape", ())) for values in expectation.reference.floats.values())
     # The count costs reference calls. It is wanted where the bound has needed it, and for outright reductions.
     counted = expectation.sensitivity is not None and expectation.sensitivity.fan_in is not None

@@ -10,7 +10,7 @@ from harness.check.usercode import UserCode, misbehaved
 from harness.device.protocol import Device
 from harness.results import CellError, Reason
 from harness.suite.cells import Cell
-from harness.suite.model import Role
+from harness.suite.model import Base, Role
 from harness.suite.plan import Plan, make_plan
 from harness.suite.scope import Scope
 from harness.suite.values import Array
@@ -71,6 +71,10 @@ class CaseData:
     def reference(self, cell: Cell, draw: int) -> Reference:
         instance = self.instance(cell, draw)
         return self._reference(instance, bind_arguments(instance.scope, instance.inputs))
+
+    def staged(self, cell: Cell) -> Instance:
+        """On the first set of inputs, with the outputs that a call returns."""
+        return self.instance(cell, 0) if isinstance(cell.variant.reference, Base) else self.problem(cell, 0).instance
 
     def _reference(self, instance: Instance, bound: dict[str, Any]) -> Reference:
         variant, scope, inputs = instance.scope.cell.variant, instance.scope, instance.inputs

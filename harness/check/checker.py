@@ -1,9 +1,10 @@
 """Checking a cell: which launches it gets, and which reason a wrong result is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from harness.check.audit import audit
+from harness.check.base_expectation import BaseProblems
 from harness.check.case import CaseData, Problem
 from harness.check.findings import Checked
 from harness.check.subject import Subject
@@ -28,7 +29,12 @@ class Checker:
     """Checks one cell, whose code it keeps loaded."""
 
     def __init__(
-        self, runner: TrialRunner, data: CaseData, cell: Cell, subject: Subject, load_afresh: Callable[[], Subject]
+        self,
+        runner: TrialRunner,
+        data: CaseData | BaseProblems,
+        cell: Cell,
+        subject: Subject,
+        load_afresh: Callable[[], Subject],
     ) -> None:
         """`load_afresh` gives the same code, without whatever state it has gathered."""
         self._runner, self._data, self._load_afresh = runner, data, load_afresh
@@ -36,6 +42,8 @@ class Checker:
         self._problems: dict[int, Problem] = {}
 
     def problem(self, draw: int) -> Problem:
+        if isinstance(self._data, BaseProblems):  # cells do not share these, so they must not pile up until the timing
+            return self._data.problem(self.cell, draw)
         if draw not in self._problems:
             self._problems[draw] = self._data.problem(self.cell, draw)
         return self._problems[draw]
@@ -50,7 +58,7 @@ class Checker:
             raise CellError(Reason.UNSUPPORTED, no_launch)
         tallies = [tally for trial in trials for tally in trial.tallies]
         relative = max((tally.error / tally.magnitude for tally in tallies if tally.magnitude), default=0.0)
-        return Checked(
+        checked = Checked(
             workload=self.problem(0).workload,
             accuracy=Accuracy(max(tally.error for tally in tallies), relative),
             repeatable=trials[0].checksums == trials[2].checksums,
@@ -60,6 +68,20 @@ class Checker:
             checksums=trials[0].checksums,
             untried=trials[0].observations.untried,
         )
+        return self._beside_kernel(checked, trials)
+
+    def _beside_kernel(self, checked: Checked, trials: Sequence[Trial]) -> Checked:
+        """With how it compares with the kernel that gave the expected values, if one did."""
+        if (kernel := self.problem(0).outputs[0].expectation.kernel) is None:
+            return checked
+        same_bits = True
+        for conditions, trial in zip((FIRST, OTHER_DATA, OTHER_PLACE), trials, strict=True):
+            for output, checksum in zip(self.problem(conditions.draw).outputs, trial.checksums, strict=True):
+                theirs = output.expectation.kernel
+                same_bits &= theirs is not None and theirs.checksums[output.array.name] == checksum
+        doubt = next((trial.doubt for trial in trials if trial.doubt), None)
+        was_repeatable = None if checked.repeatable else kernel.is_repeatable
+        return replace(checked, same_bits=same_bits, was_repeatable=was_repeatable, doubt=doubt)
 
     def check_after_timing(self) -> None:
         if wrong := self._trial(AFTER_TIMING).wrong:

@@ -79,6 +79,8 @@ def _worst_element(device: Device, comparison: Comparison, tally: Tally, marks: 
 
 def _hint(output: Output, tally: Tally) -> str:
     expectation, array = output.expectation, output.array
+    if expectation.kernel and expectation.kernel.race:
+        return "\nThe expected values come from a kernel that has a race, so they may be the wrong ones."
     if output.arithmetic is None:
         return ""
     if expectation.sensitivity and expectation.sensitivity.trouble:

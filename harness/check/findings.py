@@ -15,15 +15,22 @@ class Audit:
     lazy_is_exact: bool  # then the inputs are at fault, and not the tolerance
     reference_dtype: str | None  # if the reference returned less than float64
     terms: float | None  # in one element, if so many that a dropped one would pass
+    is_all_nan: bool = False  # in the result of the kernel that it is held to
 
 
 @dataclass(frozen=True)
 class Checked:
     workload: str
-    accuracy: Accuracy
+    accuracy: Accuracy | None  # None if its values were not checked
     repeatable: bool
     audits: tuple[Audit, ...]
     early_exit: str | None
     supplied: dict[str, Value]
     untried: str | None = None
     checksums: tuple[int, ...] = ()  # of the bits of the first launch's outputs
+    # These are of `reference: base`.
+    held_to: str | None = None
+    same_bits: bool | None = None
+    was_repeatable: bool | None = None  # whether the kernel that it is held to is, if this one is not
+    doubt: str | None = None  # why its values could not be judged, though it has passed every other check
+    why_alone: str = ""  # why a gate's base gave nothing to hold it to

@@ -4,7 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from harness.check.usercode import UserCode, misbehaved
 from harness.device.protocol import Block, Device
 from harness.errors import suggest
 from harness.results import Reason
+from harness.suite.model import Function
 from harness.suite.scope import Scope
 from harness.suite.values import Array, Scalar, resolve, same_layout
 
@@ -90,8 +91,24 @@ def _described(value: Any) -> object:
     return value.shape if isinstance(value, np.ndarray) else value
 
 
+class Oracle(Protocol):
+    """What gives the expected values, also for changed inputs: a reference function, or another kernel."""
+
+    framework: Framework
+
+    @property
+    def floats(self) -> Mapping[str, Any]: ...
+
+    def expected(self, array: Array) -> tuple[Any, Block]: ...
+
+    def again(self, array: Array, change: Change, dtype: str = "float64") -> Any: ...
+
+    def narrow_dtype(self, array: Array) -> str | None: ...
+
+
 class Reference:
     def __init__(self, device: Device, code: UserCode, scope: Scope, inputs: Inputs, bound: Mapping[str, Any]) -> None:
+        assert isinstance(scope.cell.variant.reference, Function)
         self.function = scope.cell.variant.reference
         self._code, self._timeout = code, scope.cell.variant.timeout
         code.load(self.function, self._timeout, Reason.REFERENCE_ERROR)

@@ -10,29 +10,38 @@ import itertools
 import math
 import random
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
-from harness.check.reference import Reference
+from harness.check.reference import Oracle
+from harness.device.protocol import DeviceLostError
 from harness.results import CellError, Reason
 from harness.suite.values import Array
 
-# All probes are taken round a point that is shifted off the inputs, so that an input on a tie or a step of the
-# function does not read as infinitely sensitive.
-_SHIFT = 2.0**-22
-_STEP = 2.0**-36
-_HEAVY_STEP = 2.0**-40
-_NUDGE = 2.0**-10
-_MOVED = 2.0**-42
+_LONGEST_STEP = 2.0**-3
 _MASS_PROBES = 48
 _NOISE_PROBES = 4
 _MOST_TRIALS = 16
 _TRIALS_PER_SHARE = 4
 
 
+@dataclass(frozen=True)
+class Steps:
+    """The relative changes of the probes. These defaults suit a function that computes in float64."""
+
+    # All probes are taken round a point that is shifted off the inputs, so that an input on a tie or a step of the
+    # function does not read as infinitely sensitive.
+    shift: float = 2.0**-22
+    light: float = 2.0**-36
+    heavy: float = 2.0**-40
+    nudge: float = 2.0**-10
+    moved: float = 2.0**-42  # the least response that counts
+
+
 class Sensitivity:
-    def __init__(self, reference: Reference, array: Array) -> None:
-        self._reference, self._array = reference, array
+    def __init__(self, reference: Oracle, array: Array, steps: Steps | None = None) -> None:
+        self._reference, self._array, self._steps = reference, array, steps or Steps()
         self._xp = reference.framework.xp
         self._shifts: dict[str, Any] = {}
         self._centre: Any = None
@@ -79,7 +88,7 @@ class Sensitivity:
                 self._stages[self._held]()
                 self._held += 1
         except CellError as error:
-            if error.reason is not Reason.REFERENCE_ERROR:
+            if error.reason is not Reason.REFERENCE_ERROR or isinstance(error, DeviceLostError):
                 raise
             self.trouble = error.message
             self._held = self.stage = len(self._stages)
@@ -97,7 +106,7 @@ class Sensitivity:
 
     def _count_each(self) -> None:
         """Nudge half of the inputs, a quarter, and so on. An element of L terms moves on log2(L) + 1/3 halvings."""
-        least, halvings, share = _MOVED * (self.size + self.spread), self._xp.zeros_like(self.spread), 1.0
+        least, halvings, share = self._least_move(), self._xp.zeros_like(self.spread), 1.0
         while (share := share / 2) > 2.0**-32:
             moves = self._xp.zeros_like(self.spread)
             for _ in range(_TRIALS_PER_SHARE):
@@ -107,11 +116,14 @@ class Sensitivity:
                 break
         self.terms = 2 ** (halvings / _TRIALS_PER_SHARE - 1 / 3)
 
+    def _least_move(self) -> Any:
+        return self._steps.moved * (self.size + self.spread)
+
     def _moved(self, share: float, least: Any, only: str | None = None) -> Any:
         """Which elements of the output move by more than `least` when a random share of the inputs is nudged."""
 
         def nudge(unit: Any) -> Any:
-            size = _NUDGE + _NUDGE / share * unit
+            size = self._steps.nudge + self._steps.nudge / share * unit
             if isinstance(unit, float):
                 return size if unit < share else 0.0
             return self._xp.where(unit < share, size, 0.0)
@@ -120,13 +132,18 @@ class Sensitivity:
 
     def _probe_mass(self) -> None:
         """A sum of Cauchy variables is Cauchy, with the sum of their scales: the mean of log |response| gives that."""
-        xp, logs, floor = self._xp, 0.0, _HEAVY_STEP / 64 * self.spread + 1e-300
+        xp, step = self._xp, self._steps.heavy
+        logs, floor = 0.0, step / 64 * self.spread + 1e-300
         for _ in range(_MASS_PROBES):
-            response = self._response(lambda unit: _HEAVY_STEP * _tan(xp, math.pi * (1 - 2.0**-30) * (unit - 0.5)))
+            response = self._response(lambda unit: _cauchy(xp, step, unit))
             logs = logs + xp.log(xp.abs(response) + floor)
-        self.mass = xp.exp(logs / _MASS_PROBES) / _HEAVY_STEP
+        self.mass = xp.exp(logs / _MASS_PROBES) / step
+        self._probe_single_precision()
+
+    def _probe_single_precision(self) -> None:
         with contextlib.suppress(CellError):  # a reference need not work in float32
-            self.noise = reduce(xp.maximum, (self._single_precision_error(probe > 0) for probe in range(_NOISE_PROBES)))
+            errors = (self._single_precision_error(probe > 0) for probe in range(_NOISE_PROBES))
+            self.noise = reduce(self._xp.maximum, errors)
 
     def _finite(self, values: Any) -> Any:
         return self._xp.nan_to_num(values, nan=0.0, posinf=0.0, neginf=0.0)
@@ -139,7 +156,8 @@ class Sensitivity:
 
     def _shifted(self, name: str, values: Any) -> Any:
         if name not in self._shifts:
-            self._shifts[name] = 1 - _SHIFT + 2 * _SHIFT * self._unit(values, list(self._reference.floats).index(name))
+            shift = self._steps.shift
+            self._shifts[name] = 1 - shift + 2 * shift * self._unit(values, list(self._reference.floats).index(name))
         values *= self._shifts[name]
         return values
 
@@ -158,16 +176,16 @@ class Sensitivity:
 
     def _probe_spread(self, probes: int, trust: float) -> None:
         """The estimate never falls, so a cell that passed at one stage would pass at every later one."""
-        xp, width = self._xp, math.sqrt(12) * _STEP
+        xp, width = self._xp, math.sqrt(12) * self._steps.light
         for _ in range(probes):
             response = self._response(lambda unit: width * (unit - 0.5))
             self._squares = xp.hypot(self._squares, response) if self._probes else xp.abs(response)
             self._probes += 1
-        self.spread = xp.maximum(self.spread, trust / _STEP / math.sqrt(self._probes) * self._squares)
+        self.spread = xp.maximum(self.spread, trust / self._steps.light / math.sqrt(self._probes) * self._squares)
 
     def _count_terms(self, name: str, count: int) -> float:
         """With a share p of the input nudged, an element of L terms stays put with probability (1 - p)^L."""
-        least = _MOVED * (self.size + self.spread)
+        least = self._least_move()
 
         def moved(share: float) -> int:
             return int(self._moved(share, least, name).sum())
@@ -191,7 +209,7 @@ class Sensitivity:
             if isinstance(values, float):
                 return values
             if name not in rounded:
-                nudge = _NUDGE if elsewhere else 0.0
+                nudge = self._steps.nudge if elsewhere else 0.0
                 rounded[name] = framework.converted(values * (1 + nudge * self._unit(values)), "float32")
             return framework.converted(rounded[name], "float64")
 
@@ -199,5 +217,8 @@ class Sensitivity:
         return self._xp.abs(self._finite(narrow - wide))
 
 
-def _tan(xp: Any, angle: Any) -> Any:
-    return math.tan(angle) if isinstance(angle, float) else xp.tan(angle)
+def _cauchy(xp: Any, scale: float, unit: Any) -> Any:
+    angle = math.pi * (1 - 2.0**-30) * (unit - 0.5)
+    if isinstance(angle, float):
+        return scale * math.tan(angle)
+    return xp.clip(scale * xp.tan(angle), -_LONGEST_STEP, _LONGEST_STEP)

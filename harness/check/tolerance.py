@@ -1,13 +1,14 @@
 """What an output should hold, and the error that it may have. docs/checking.md derives the formula."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from harness import dtypes
-from harness.check.reference import Reference
+from harness.check.reference import Oracle
 from harness.check.sensitivity import Sensitivity
 from harness.device.protocol import Bound, Comparison, Device, Tally
 from harness.suite.model import Variant
@@ -68,7 +69,7 @@ class Arithmetic:
 _SINGLE = Arithmetic(dtypes.FLOAT32.roundoff, 0, 0, dtypes.FLOAT32.smallest_subnormal)
 
 
-def allowed_error(arithmetic: Arithmetic, found: Sensitivity, reference: Reference) -> Any:
+def allowed_error(arithmetic: Arithmetic, found: Sensitivity, reference: Oracle) -> Any:
     xp = reference.framework.xp
     allowed = _rounding(arithmetic, found, xp)
     if found.noise is None:
@@ -76,14 +77,14 @@ def allowed_error(arithmetic: Arithmetic, found: Sensitivity, reference: Referen
     # Cancellation inside the function, as in GELU's 1 + tanh, is invisible from its inputs. The reference shows it when
     # it runs in float32. The scale of the data limits the credit, or an unstable reference would excuse anything.
     unit = ROUNDINGS * arithmetic.working
-    scale = max(_rms(reference.framework.converted(values, "float64"), xp) for values in reference.floats.values())
+    scale = max(rms(reference.framework.converted(values, "float64"), xp) for values in reference.floats.values())
     allowed = xp.maximum(allowed, unit * xp.clip(found.noise / _SINGLE.working, None, scale))
     if bool((found.noise > _rounding(_SINGLE, found, xp)).any()):
         allowed = allowed + unit * xp.sqrt((found.size * found.size).mean(-1))[..., None]
     return allowed
 
 
-def _rms(values: Any, xp: Any) -> float:
+def rms(values: Any, xp: Any) -> float:
     finite = xp.nan_to_num(values, nan=0.0, posinf=0.0, neginf=0.0)
     return math.sqrt(float((finite * finite).sum()) / max(1, math.prod(values.shape)))
 
@@ -104,13 +105,26 @@ def _rounding(arithmetic: Arithmetic, found: Sensitivity, xp: Any) -> Any:
     return relative * (size + spread) + summation + swallowed + arithmetic.strict.atol * root
 
 
+class ExpectedOfKernel(Protocol):
+    @property
+    def checksums(self) -> Mapping[str, int]: ...
+
+    @property
+    def is_repeatable(self) -> bool: ...
+
+    @property
+    def race(self) -> str | None: ...
+
+
 class Expectation:
     """The expected values and the bound of one output.
 
     Cells that ask the reference the same question share it. The bound is widened only when a cell needs that.
     """
 
-    def __init__(self, reference: Reference, array: Array) -> None:
+    kernel: ExpectedOfKernel | None = None  # where a kernel gives the values, and not a function
+
+    def __init__(self, reference: Oracle, array: Array) -> None:
         self.reference, self._array = reference, array
         self.values = reference.expected(array)[1]
         self.sensitivity: Sensitivity | None = None
@@ -125,14 +139,25 @@ class Expectation:
         if self._bounds.get(arithmetic, (None,))[0] != self.sensitivity.stage:
             with np.errstate(all="ignore"):
                 self.sensitivity.restore()
-                each = self.reference.framework.block(allowed_error(arithmetic, self.sensitivity, self.reference))
+                each = self.reference.framework.block(self.allowed_error(arithmetic))
             self._bounds[arithmetic] = self.sensitivity.stage, Bound(0.0, 0.0, each)
         return self._bounds[arithmetic][1]
+
+    def allowed_error(self, arithmetic: Arithmetic) -> Any:
+        assert self.sensitivity is not None
+        return allowed_error(arithmetic, self.sensitivity, self.reference)
+
+    def _new_sensitivity(self) -> Sensitivity:
+        return Sensitivity(self.reference, self._array)
+
+    def doubt(self, comparison: Comparison, tally: Tally, arithmetic: Arithmetic | None) -> str | None:
+        """Why this outcome says nothing of the kernel. A reference function is never in doubt."""
+        return None
 
     def refine(self) -> bool:
         """Make the next stage of probes, if there is one."""
         with np.errstate(all="ignore"):
-            self.sensitivity = self.sensitivity or Sensitivity(self.reference, self._array)
+            self.sensitivity = self.sensitivity or self._new_sensitivity()
             if self.sensitivity.is_complete:
                 return False
             self.sensitivity.refine()

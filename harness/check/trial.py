@@ -27,6 +27,7 @@ class Trial:
     wrong: CellError | None  # a wrong output. Worse faults are raised
     tallies: tuple[Tally, ...]  # one for each output
     observations: Observations
+    doubt: str | None = None  # why an output could not be judged
 
     @property
     def checksums(self) -> tuple[int, ...]:
@@ -66,13 +67,15 @@ class TrialRunner:
         for buffer in kept:
             if next(tallies).wrong:
                 raise diagnosis.modified_input(device, staged, buffer)
-        final_tallies = []
+        final_tallies, doubt = [], None
         for output, comparison, first in zip(problem.outputs, comparisons, tallies, strict=True):
             final, tally = output.expectation.refine_until_decided(device, comparison, first, output.arithmetic)
             final_tallies.append(tally)
-            if tally.wrong:
+            if own_doubt := output.expectation.doubt(final, tally, output.arithmetic):
+                doubt = doubt or own_doubt
+            elif tally.wrong:
                 return Trial(diagnosis.wrong_output(device, output, final, tally), tuple(final_tallies), observations)
-        return Trial(None, tuple(final_tallies), observations)
+        return Trial(None, tuple(final_tallies), observations, doubt)
 
     def _kept_buffers(self, staged: Staged) -> list[Array]:
         """The buffers that must now equal their originals. Views that may be written are put back first."""

@@ -42,6 +42,10 @@ def accepted_changes(
     return replace(bar, hurdles=hurdles, pairs=pairs), {cell for cell in every if cell.key in keys}
 
 
+def change_remedy(cell: Cell) -> str:
+    return f"Accept-Change: suite == {cell.suite!r} and variant == {cell.variant.name!r}"
+
+
 def change_notices(expression: str | None, every: Sequence[Cell], base: Checkout, options: Options) -> Iterator[str]:
     if expression:
         keys = selected(expression, "--accept-change", every, base, options)

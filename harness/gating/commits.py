@@ -26,11 +26,12 @@ from harness.project.installed import is_in_environment
 from harness.project.provenance import Provenance, not_in_git
 from harness.project.suite_files import suite_files
 from harness.project.tree_files import TreeFiles
+from harness.project.written import as_written
 from harness.reads import Use
 from harness.results import CellKey, Run, VariantReads, grouped
 from harness.settings import Settings
 from harness.suite.cells import Cell
-from harness.suite.model import Function, Suite, Tree
+from harness.suite.model import Base, Function, Suite, Tree
 from harness.text import listed
 
 _NOTHING = Selection((), (), ())
@@ -133,7 +134,13 @@ def _read(built: BuiltCommit, known: set[Hashable], context: RunContext) -> _Rev
 
 
 def _python(cell: Cell, revision: _Revision) -> Hashable:
-    return tuple(map(revision.python.identity, cell.variant.functions))
+    """With all that the variants consist of whose result it may be held to."""
+    identity, digest = revision.python.identity, revision.fingerprints.source_digest
+    peers = [
+        (digest(peer), as_written(peer), repr(peer.configurations), *map(identity, peer.functions))
+        for peer in cell.variant.peers
+    ]
+    return *map(identity, cell.variant.functions), *peers
 
 
 def _not_run(error: object) -> str:
@@ -172,6 +179,7 @@ def _distinct_cells(
     by_work: dict[Hashable, tuple[_Revision, CellKey]] = {}
     paths: dict[str, Path] = {}
     functions: dict[Hashable, Function | None] = {}
+    homes: dict[Hashable, Base] = {}
     to_run, ran_as = [], {}
     for revision in revisions:
         identity, cells = revision.python.identity, []
@@ -181,8 +189,12 @@ def _distinct_cells(
                 by_work[work] = revision, cell.key
                 variant = cell.variant
                 inputs = functions.setdefault(identity(variant.inputs), variant.inputs)
-                reference = functions.setdefault(identity(variant.reference), variant.reference)
-                variant = replace(variant, inputs=inputs, reference=reference or variant.reference)
+                if isinstance(reference := variant.reference, Base):
+                    first = homes.setdefault((cell.suite, inputs), reference)
+                    reference = replace(reference, path=first.path, tree=first.tree)
+                else:
+                    reference = functions.setdefault(identity(reference), reference) or reference
+                variant = replace(variant, inputs=inputs, reference=reference)
                 cells.append(replace(cell, path=paths.setdefault(cell.suite, cell.path), variant=variant))
             ran_as[revision.texts[cell]] = by_work[work]
         to_run.append(cells)

@@ -14,6 +14,7 @@ from harness.gating.changes.fingerprint import Equivalence, Fingerprints
 from harness.gating.changes.python import PythonChanges
 from harness.gating.changes.targets import target_change
 from harness.gating.findings import BaseCell, CellChange, GateFindings, Held, Usage
+from harness.gating.pairing.bases import accepted_followers, find_bases
 from harness.gating.pairing.pairs import SHIPPED, Pair
 from harness.gating.pairing.supplied import with_fitting_scalars
 from harness.gating.pairing.yardsticks import may_fall_back, yardsticks
@@ -65,6 +66,10 @@ def examine(
         changes.to_check.update(changes.cells)
     bar = find_bar(changes, equivalence, targets) if policy.holds_to_base else Bar()
     bar, accepted = accepted_changes(policy.accept_change, bar, selection.every, base, context.options)
+    if policy.holds_to_base:
+        followers = accepted_followers(changes, accepted)
+        changes.to_check |= followers
+        context.bases.update(find_bases(changes, equivalence, accepted | followers, context))
     changes.pairs = [pair for pair in changes.pairs if _is_guarded(pair, accepted)]
     thresholds = {
         pair: policy.threshold or _threshold(pair, head, base, accepted) for pair in changes.pairs + bar.pairs

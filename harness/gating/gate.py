@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.errors import HarnessError
 from harness.gating.accepting import change_notices, selected, with_accepted
 from harness.gating.built import GateBuilds, build_and_examine
-from harness.gating.changes.notices import removal_notices
+from harness.gating.changes.notices import removal_notices, value_notices
 from harness.gating.changes.targets import required_notices
 from harness.gating.examine import Policy
 from harness.gating.findings import CellChange, GateFindings, merge_gates
@@ -141,11 +141,12 @@ def conclude(comparison: Comparison, findings: GateFindings, origin: Provenance)
     results = with_accepted(results, policy.accept, selection.every, base, comparison.options)
     accepted = change_notices(policy.accept_change, selection.every, base, comparison.options)
     required = required_notices(base.settings, comparison.head.settings)
+    of_cells = (*removal_notices(findings.removed), *value_notices(results))
     run = replace(
         run,
         cells=tuple(results),
         base=base.commit or "",
-        notices=(*accepted, *required, *removal_notices(findings.removed), *findings.notices, *findings.held.notices),
+        notices=(*accepted, *required, *of_cells, *findings.notices, *findings.held.notices),
         gaps=(*run.gaps, *findings.held.gaps),
     )
     return with_unseen(run, findings, base, comparison.head, selection, policy.accept_change, comparison.options)

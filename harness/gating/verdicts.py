@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from harness.gating.findings import BaseCell, CellChange, GateFindings, PairFindings, disqualifies
 from harness.pipeline.findings import CellFindings
-from harness.results import NO_ANSWER, CellKey, CellResult, Change, Outcome, Reason, Verdict, label
+from harness.results import NO_ANSWER, THE_BASE, CellKey, CellResult, Change, Outcome, Reason, Verdict, label
 from harness.suite.cells import Cell
 
 _NO_GPU = "there is no GPU to time it on"
@@ -145,6 +145,8 @@ class Verdicts:
     ) -> CellResult:
         usage = self._findings.changes.get(cell.key, CellChange()).usage
         evidence = Change(note, place=str(cell.variant.place), occupancy=usage.occupancy)
+        if result.held_to == THE_BASE and (own := self._head[cell.key].checked):
+            evidence = replace(evidence, base_repeatable=own.was_repeatable)
         if rival:
             checked = self._base.get(rival.key, CellFindings()).checked
             evidence = replace(

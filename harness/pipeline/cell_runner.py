@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,13 +11,15 @@ from harness.check.findings import Checked
 from harness.compiler.binary import Binary, Kernel
 from harness.compiler.launcher.entry import fitted_values
 from harness.compiler.limits import require_fit, require_signatures, resources
+from harness.gpus import Gpu
+from harness.pipeline.against import HeldCheck
 from harness.pipeline.context import RunContext, for_worker
 from harness.pipeline.findings import CellFindings
 from harness.pipeline.prepare import PreparedCell, prepare_cell
 from harness.pipeline.traces import launched
 from harness.results import CellError, Reason, Timing, grouped
 from harness.suite.cells import Cell
-from harness.suite.model import Function
+from harness.suite.model import Base, Function
 from harness.worker import messages
 from harness.worker.messages import Task
 
@@ -38,6 +40,7 @@ class CellRunner:
         self.warnings: list[str] = []
         self.libraries: dict[str, str] = {}
         self._too_slow: dict[object, CellFindings] = {}
+        self._base_numbers: dict[Hashable, int] = {}
 
     def fail(self, cell: Cell, error: CellError) -> None:
         self.found[cell] = self.found[cell].with_error(error)
@@ -85,7 +88,7 @@ class CellRunner:
             if prepared.unit and machine.host and not prepared.unit.entries:
                 binary = pool.compile(machine.host, prepared.unit, gpu.cc).result()
             task = Task(next(_task_numbers), for_worker(cell), binary, kernels, None if gpu == machine.gpu else gpu)
-            checked: Checked = self.context.ask(cell, messages.Check(task))
+            task, checked = self._checked(cell, task, gpu)
         except CellError as error:
             self.found[cell] = found.with_error(error)
             has_faulted = error.reason is Reason.OUT_OF_BOUNDS and self.context.supervisor.lost_worker
@@ -102,8 +105,17 @@ class CellRunner:
             uses_float64=plan is not None and plan.uses_float64,
             resources=resources(plan, kernels),
         )
-        if cell.bench and machine.can_time and not cell.variant.expect:
+        if checked.doubt:
+            self.fail(cell, CellError(Reason.REFERENCE_ERROR, checked.doubt))
+        elif cell.bench and machine.can_time and not cell.variant.expect:
             self.tasks[cell] = task
+
+    def _checked(self, cell: Cell, task: Task, gpu: Gpu) -> tuple[Task, Checked]:
+        if not isinstance(cell.variant.reference, Base):
+            return task, self.context.ask(cell, messages.Check(task))
+        held = HeldCheck(cell, task, gpu, self.context, self._base_numbers)
+        checked = held.check()
+        return held.task, checked
 
     def check_if_quick(self, prepared: PreparedCell) -> None:
         """As `check`, for a second opinion of the CPU device, which must not hold the run up for minutes.

@@ -15,6 +15,7 @@ from harness.options import Listener, Options
 from harness.pipeline.machine import Machine, gpu_request, open_cpu, open_machine
 from harness.results import CellError, Value
 from harness.settings import Settings
+from harness.suite.base import without_peers
 from harness.suite.cells import Cell
 from harness.suite.model import Tree
 from harness.tokens import tokens_withheld
@@ -30,6 +31,16 @@ Supplied = Mapping[str, Value]  # the scalars that a cell's inputs function retu
 _Result = TypeVar("_Result")
 
 
+@dataclass(frozen=True)
+class Bases:
+    """What a gate holds a cell with `reference: base` to."""
+
+    cells: tuple[Cell, ...]  # of the base, on the cell's data. The first that gives a result counts
+    may_be_new: bool = False  # whether the cell may ask what the base never did, so that it needs no result
+    cause: str = ""  # why there are no cells
+    remedy: str = ""
+
+
 @dataclass
 class RunContext:
     options: Options
@@ -42,6 +53,7 @@ class RunContext:
     slot: str | None  # in a fleet, the name of this GPU
     cpu: "CpuBeside | None" = None  # beside a GPU
     traces: "dict[tuple[Cell, Gpu], Trace]" = field(default_factory=dict)
+    bases: dict[Cell, Bases] = field(default_factory=dict)  # which the contexts of one command share
     _hung: dict[object, CellError] = field(default_factory=dict)
     _suite: Path | None = None  # that was last asked about
     _counted: tuple[int, int] = (0, 0)
@@ -151,7 +163,7 @@ class CpuBeside:
 
 def for_worker(cell: Cell) -> Cell:
     """Without the list of its variant's configurations, which may be long, and which a worker does not need."""
-    return replace(cell, variant=replace(cell.variant, configurations=(), swept=()))
+    return replace(cell, variant=replace(without_peers(cell.variant), configurations=(), swept=()))
 
 
 @contextlib.contextmanager

@@ -59,7 +59,9 @@ def _check(cells: Sequence[Cell], cpu: RunContext, found: dict[Cell, CellFinding
     for case in grouped(prepared, lambda each: each.cell.case_key):
         for each in case:
             runner.check_if_quick(each)
-            found[each.cell] = runner.found[each.cell]
+            own = runner.found[each.cell]
+            is_left_to_gpu = own.checked and own.checked.doubt  # its values, that is. It has passed every other check
+            found[each.cell] = replace(own, reason=None, message="") if is_left_to_gpu else own
     other_code.check(cpu, found)
 
 

@@ -10,7 +10,7 @@ from harness.errors import NoCellsError
 from harness.pipeline.findings import CellFindings, Findings, Fit, target_failure
 from harness.pipeline.select import Selection, is_shipped
 from harness.pipeline.skips import bench_only, launch_limits
-from harness.pipeline.weaknesses import weaknesses
+from harness.pipeline.weaknesses import empty_comparisons, weaknesses
 from harness.project.provenance import Provenance
 from harness.results import NOT_ASKED, CellError, CellResult, Outcome, Reason, Run, TargetFit, grouped
 from harness.suite.cells import Cell
@@ -50,7 +50,7 @@ def finish(
         cells=cells,
         targets=tuple(_target_fit(cell, fit) for cell in selection.cells for fit in findings.fits.get(cell.key, ())),
         warnings=tuple(dict.fromkeys((*findings.warnings, *weak))),
-        gaps=findings.gaps,
+        gaps=(*findings.gaps, *empty_comparisons(checked)),
         not_run=sum(1 for cell in selection.cells if cell.key in findings.not_run and not cell.variant.expect),
         compiled=findings.compiled,
         cached=findings.cached,
@@ -73,7 +73,7 @@ def cell_result(cell: Cell, found: CellFindings) -> CellResult:
         case=cell.case,
         outcome=found.outcome,
         reason=found.reason,
-        message=found.message,
+        message=found.message or (checked.why_alone if checked else ""),
         time=found.time,
         bench=cell.bench,
         group=variant.group,
@@ -87,6 +87,8 @@ def cell_result(cell: Cell, found: CellFindings) -> CellResult:
         repeatable=checked.repeatable if checked else None,
         cpu_checked=found.cpu_checked,
         gpu=found.gpu,
+        held_to=checked.held_to if checked and not checked.doubt else None,
+        same_bits=checked.same_bits if checked else None,
     )
 
 

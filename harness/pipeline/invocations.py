@@ -52,7 +52,7 @@ def invocations(cells: Sequence[Cell]) -> list[Invocation]:
         Invocation(cell, role, may_fail=role == "call" and bool(cell.variant.expect))
         for role in ROLES
         for cell in cells
-        if getattr(cell.variant, role)
+        if isinstance(getattr(cell.variant, role), Function)
     ]
 
 

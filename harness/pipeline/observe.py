@@ -158,7 +158,7 @@ def is_small(cell: Cell, context: RunContext) -> bool:
 def reads_so_far(cell: Cell, context: RunContext) -> Reads:
     """By the Python of a cell that has just been checked. A call that has ended its worker may have read anything."""
     functions = cell.variant.functions
-    if context.machine.can_execute and not context.supervisor.lost_worker:
+    if functions and context.machine.can_execute and not context.supervisor.lost_worker:
         with contextlib.suppress(CellError):
             told: list[Reads] = context.ask(cell, messages.TellReads(tuple(functions), cell.variant.call))
             return _joined(tuple(zip(told, (function.tree for function in functions), strict=True)))

@@ -81,7 +81,7 @@ class NativeReads:
 
 
 def _tree(suite: Sequence[Cell]) -> Tree:
-    if tree := suite[0].variant.functions[0].tree:
+    if tree := suite[0].variant.reference.tree:
         return tree
     root = project_top(suite[0].path)
     return Tree(root, root)

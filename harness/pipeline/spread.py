@@ -20,7 +20,7 @@ def check_side_by_side(cells: Sequence[PreparedCell], runner: CellRunner, check:
     """Returns the cells that are left to check alone: all of a small run, and suites that others may have slowed."""
     context, suites = runner.context, grouped(cells, lambda each: each.cell.path)
     at_once = min(len(suites), len(os.sched_getaffinity(0)), _MOST_AT_ONCE)
-    is_built = any(function.tree and function.tree.prefix for each in cells for function in each.cell.variant.functions)
+    is_built = any((tree := each.cell.variant.reference.tree) and tree.prefix for each in cells)
     if context.machine.info.kind != "cpu" or len(cells) < LEAST_CELLS or at_once < 2 or is_built:
         return cells
 

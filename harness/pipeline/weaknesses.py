@@ -4,8 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from harness.check.findings import Audit, Checked
-from harness.results import label
+from harness.results import ITSELF, grouped, label
 from harness.suite.cells import Cell
+
+
+def empty_comparisons(checked: Mapping[Cell, Checked]) -> Iterator[str]:
+    """NaN agrees with NaN. So a kernel that gives nothing else shows nothing of one that is held to it."""
+    held = (cell for cell, found in checked.items() if found.held_to not in (None, ITSELF) and not cell.variant.expect)
+    for cells in grouped(held, lambda cell: cell.key.variant_key):
+        audits = (audit for cell in cells for audit in checked[cell].audits)
+        for same in grouped(audits, lambda audit: audit.output):
+            if all(audit.is_all_nan for audit in same):
+                yield (
+                    f"{cells[0].suite}/{cells[0].variant.name}: {same[0].output} is all NaN in every case, as it is in "
+                    "the result that it is held to, so that proves nothing. Give the inputs an init: that suits them."
+                )
 
 
 def weaknesses(checked: Mapping[Cell, Checked], *, all_cases: bool) -> Iterator[str]:

@@ -2,8 +2,8 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import gpus
@@ -37,7 +37,7 @@ def footprint(cells: Iterable[Cell], scan: Callable[..., Sources] = snapshot) ->
     definitions: set[Path] = set()
     inputs: set[Path] = set()
     variants, units, searched = set(), set(), set[Path]()
-    for cell in cells:
+    for cell in _with_peers(cells):
         variant = cell.variant
         for arg in variant.args.values():
             if arg.file:
@@ -55,6 +55,13 @@ def footprint(cells: Iterable[Cell], scan: Callable[..., Sources] = snapshot) ->
             searched.update(sources.search)
     folders = {folder for _, include, _ in units for folder in include}
     return Footprint(_resolved(definitions), _resolved(inputs), _resolved(folders), _resolved(searched))
+
+
+def _with_peers(cells: Iterable[Cell]) -> Iterator[Cell]:
+    """With `reference: base`, a cell's check may run other variants."""
+    for cell in cells:
+        yield cell
+        yield from (replace(cell, variant=peer, params=peer.configurations[0]) for peer in cell.variant.peers)
 
 
 def _data_files(file: DataFile, cell: Cell) -> Iterable[Path]:

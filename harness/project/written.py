@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from harness.errors import Place
 from harness.suite.expr import Expr
-from harness.suite.model import Function, Variant
+from harness.suite.model import Base, Function, Variant
 from harness.suite.values import Scalar
 
 JUDGING = ("precision", "accumulate", "expect", "timeout")
@@ -40,7 +40,7 @@ def as_written(variant: Variant) -> Fingerprint:
     )
 
 
-def signature(function: Function | None) -> Hashable:
+def signature(function: Function | Base | None) -> Hashable:
     return function and (function.name, function.required, function.optional)
 
 

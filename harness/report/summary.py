@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.results import (
+    ITSELF,
     NO_ANSWER,
     NOT_ASKED,
     CellResult,
@@ -134,6 +135,17 @@ def tally(run: Run) -> str:
 
 def established(run: Run) -> str:
     """Say in one line what this run does and does not show."""
+    alone = [cell for cell in run.cells if cell.held_to == ITSELF and cell.outcome is Outcome.PASSED]
+    if not alone:
+        return _established(run)
+    names = listed(f"{cell.suite}/{cell.variant}" for cell in alone)
+    return (
+        f"{_established(run)} With reference: base, a group's baseline gets every check but that of its values, which "
+        f"only harness gate can judge. So the values of {counted(len(alone), 'cell')} were not checked: {names}."
+    )
+
+
+def _established(run: Run) -> str:
     passed = sum(1 for cell in run.cells if cell.outcome is Outcome.PASSED and not cell.expect)
     skipped = sum(1 for cell in run.cells if cell.outcome is Outcome.SKIPPED)
     targets = ", ".join(dict.fromkeys(fit.target for fit in run.targets))

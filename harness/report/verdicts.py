@@ -7,7 +7,20 @@ from dataclasses import dataclass, replace
 
 from harness.report import summary
 from harness.report.tables import Table
-from harness.results import NOT_ASKED, CellResult, Change, Reason, Run, Verdict, configuration, grouped, label, title
+from harness.results import (
+    NOT_ASKED,
+    THE_BASE,
+    CellResult,
+    Change,
+    Outcome,
+    Reason,
+    Run,
+    Verdict,
+    configuration,
+    grouped,
+    label,
+    title,
+)
 from harness.text import counted, format_seconds, format_size, listed
 from harness.verdict.combination import Combination, counts_beside_gpus
 
@@ -57,6 +70,10 @@ def why(cell: CellResult) -> str:
         parts.append(f"occupancy {change.base_occupancy:.0%} to {change.occupancy:.0%}")
     if change.base_error and cell.error and f"{change.base_error.relative:.1e}" != f"{cell.error.relative:.1e}":
         parts.append(f"error {change.base_error.relative:.1e} to {cell.error.relative:.1e}")
+    if cell.held_to == THE_BASE and cell.same_bits:
+        parts.append("same bits")
+    if change.base_repeatable:
+        parts.append("no longer repeatable")
     return "; ".join(parts)
 
 
@@ -97,9 +114,21 @@ def _tally(name: str, run: Run) -> str:
     if run.dirty:
         head += " with uncommitted changes"
     line = f"{name}: {tally}; {head} against {(run.base or '')[:8]}, in {run.seconds:.1f} s."
+    line += _agreement(run)
     if not run.device.is_gpu and any(cell.verdict is not Verdict.IDENTICAL for cell in run.cells):
         line += " No GPU was used, so no timing is established."
     return line
+
+
+def _agreement(run: Run) -> str:
+    """Of the cells that were held to the base's own result, and are right."""
+    held = [cell for cell in run.cells if cell.held_to == THE_BASE and cell.verdict is not Verdict.BROKEN]
+    held = [cell for cell in held if cell.outcome is Outcome.PASSED]
+    same = sum(1 for cell in held if cell.same_bits)
+    parts = [f"the same to the bit in {counted(same, 'cell')}"] if same else []
+    if errors := [cell.error.relative for cell in held if cell.error and not cell.same_bits]:
+        parts.append(f"within rounding in {counted(len(errors), 'cell')} (relative difference up to {max(errors):.1e})")
+    return f" Beside the base's, the results are {', and '.join(parts)}." if parts else ""
 
 
 def _is_shown(cell: CellResult) -> bool:
@@ -206,7 +235,19 @@ def gate_summary(combination: Combination, exit_code: int) -> GateSummary:
 def decision_json(combination: Combination) -> str:
     runs = combination.runs
     commits, bases = ({getattr(run, key) for run in runs.values()} for key in ("commit", "base"))
-    kept = ("suite", "variant", "params", "case", "outcome", "reason", "message", "verdict", "ratio", "accepted")
+    kept: tuple[str, ...] = (
+        "suite",
+        "variant",
+        "params",
+        "case",
+        "outcome",
+        "reason",
+        "message",
+        "verdict",
+        "ratio",
+        "accepted",
+    )
+    kept += ("held_to", "same_bits", "repeatable")
     document = {
         "format": DECISION_FORMAT,
         "commit": commits.pop() if len(commits) == 1 else None,

@@ -55,7 +55,8 @@ def read_file(node: Node, folder: Path, text: str | None = None, *, missing_ok: 
 def read_function(node: Node, folder: Path, tree: Tree | None = None, *, missing_ok: bool = False) -> Function:
     file, _, name = (part.strip() for part in node.text().replace("::", ":").rpartition(":"))
     if not file or not name.isidentifier():
-        raise node.error(f'{node.name} is "{node.text()}". Write it as file.py:function.')
+        or_base = ", or write base" if node.name == "reference" else ""
+        raise node.error(f'{node.name} is "{node.text()}". Write it as file.py:function{or_base}.')
     path = read_file(node, folder, file, missing_ok=missing_ok)
     unknown = Function(path, name, node.place, frozenset(), (), (), "", tree)  # until the build has run
     if not path.exists():

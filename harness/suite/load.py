@@ -22,12 +22,13 @@ from harness.suite.axes import (
     refuse_lookalikes,
     refuse_too_many,
 )
+from harness.suite.base import grouped_by_outputs, with_peers, with_signature
 from harness.suite.cells import Cell
 from harness.suite.document import Node, read_document
 from harness.suite.expr import SWITCHES, LimitError
 from harness.suite.flags import read_options
 from harness.suite.functions import read_file, read_function
-from harness.suite.model import Function, Ship, Suite, Tree, Variant
+from harness.suite.model import Base, Function, Ship, Suite, Tree, Variant
 from harness.suite.plan import make_plan
 from harness.suite.scope import Scope
 from harness.suite.steps import read_host_step, read_step
@@ -91,13 +92,15 @@ def load_suite(path: Path, tree: Tree | None = None, default_build: Build | None
         raise keys["variants"].error("variants is empty. Add one, with a launch, a host or a call.")
     case_axes = {name for case in check + bench for name in case}
     variants = {name: _read_variant(node, keys, folder, case_axes, tree, missing_ok) for name, node in nodes.items()}
+    variants = grouped_by_outputs(variants, [name for name, node in nodes.items() if "group" in node.mapping()])
+    baselines = _read_baselines(keys.get("baseline"), variants)
     suite = Suite(
         name=keys["name"].text() if "name" in keys else path.stem,
         path=path.absolute(),
         check=tuple(check),
         bench=tuple(bench),
-        variants=tuple(variants.values()),
-        baselines=_read_baselines(keys.get("baseline"), variants),
+        variants=with_peers(list(variants.values()), baselines),
+        baselines=baselines,
         ship=tuple(_read_ship(node, variants) for node in _items(keys, "ship")),
         build=build,
     )
@@ -172,9 +175,12 @@ def _read_variant(
     def function(node: Node) -> Function:
         return read_function(node, folder, tree, missing_ok=missing_ok)
 
+    def read_reference(node: Node) -> Function | Base:
+        return Base(folder / Base.name, node.place, tree) if node.text() == Base.name else function(node)
+
     if len(own.keys() & {"launch", "host", "call"}) != 1:
         raise node.error(f'variant "{node.name}" needs exactly one of launch, host and call.')
-    required = {"reference": "reference.py:function"}
+    required = {"reference": "base, or reference: reference.py:function,"}
     if "call" not in own:
         required["source"] = "kernel.cu"
     for key, example in required.items():
@@ -188,13 +194,14 @@ def _read_variant(
     source = read_file(keys["source"], folder, missing_ok=missing_ok) if "call" not in own else None
     if source and source.exists() and "defines" in own:
         _refuse_switches(own["defines"], swept, macros, source)
-    reference = function(keys["reference"])
+    reference = read_reference(keys["reference"])
     precision = dtypes.PRECISIONS[_precision(own["precision"])] if "precision" in own else None
     options, include = read_options(keys, folder, source, tree, missing_ok)
     default_group = reference.name + (f" in {precision}" if precision else "")
-    if "reference" in suite and function(suite["reference"]).path != reference.path:
+    is_function = isinstance(reference, Function)
+    if is_function and "reference" in suite and read_reference(suite["reference"]).path != reference.path:
         default_group = f"{reference.path.stem}.{default_group}"
-    return Variant(
+    variant = Variant(
         name=node.name,
         place=node.place,
         source=source,
@@ -225,6 +232,7 @@ def _read_variant(
         timeout=_read_timeout(keys["timeout"]) if "timeout" in keys else DEFAULT_TIMEOUT,
         compiler=_compiler(keys),
     )
+    return with_signature(variant)
 
 
 def _compiler(keys: dict[str, Node]) -> str:

@@ -1,9 +1,10 @@
 """A suite as typed records. Nothing here depends on a case or a GPU yet."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import ClassVar
 
 from harness.dtypes import DType
 from harness.errors import Place, shown
@@ -52,6 +53,20 @@ class Function:
 
     def __str__(self) -> str:
         return f"{shown(self.path)}:{self.name}"
+
+
+@dataclass(frozen=True)
+class Base:
+    """`reference: base`: another kernel's result is the right one. It has the fields of a function, and no code."""
+
+    name: ClassVar[str] = "base"
+    required: ClassVar[tuple[str, ...]] = ()
+    path: Path  # of the Python that shares its worker
+    place: Place
+    tree: Tree | None
+    optional: tuple[str, ...] = ()  # the variant's inputs
+    # The variants that it may be held to outside a gate: its group's baseline, and the others up to itself.
+    peers: tuple["Variant", ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -143,7 +158,7 @@ class Variant:
     source: Path | None
     options: tuple[str, ...]
     include: tuple[Path, ...]
-    reference: Function
+    reference: Function | Base
     inputs: Function | None
     let: dict[str, Expr]
     cost: dict[str, Expr]
@@ -167,7 +182,13 @@ class Variant:
 
     @property
     def functions(self) -> list[Function]:
-        return [function for function in (self.reference, self.inputs, self.call) if function]
+        return [function for function in (self.reference, self.inputs, self.call) if isinstance(function, Function)]
+
+    @property
+    def peers(self) -> tuple["Variant", ...]:
+        """The other variants whose result it may be held to."""
+        peers = self.reference.peers if isinstance(self.reference, Base) else ()
+        return tuple(peer for peer in peers if peer.name != self.name)
 
     @property
     def host_calls(self) -> list[HostCall]:

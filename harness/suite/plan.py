@@ -7,8 +7,9 @@ from harness import dtypes
 from harness.errors import HarnessError, Place, suggest
 from harness.results import Cost
 from harness.suite.expr import Expr, LimitError
-from harness.suite.model import Function, HostCall, Launch, Members, Zero, spelt_out
+from harness.suite.model import Base, Function, HostCall, Launch, Members, Zero, spelt_out
 from harness.suite.scope import NeedsInputsError, Scope
+from harness.suite.usage import used_arguments
 from harness.suite.values import MAX_BYTES, Array, Packed, Scalar, Stream, resolve
 
 Triple = tuple[int, int, int]
@@ -124,6 +125,8 @@ def make_plan(scope: Scope, extra: Iterable[str] = ()) -> Plan:
     used = [arg.name for step in steps if not isinstance(step, Zero) for arg in step.values]
     used += [step.name for step in steps if isinstance(step, Zero)]
     used += [*(variant.call.required + variant.call.optional if variant.call else ()), *extra]
+    if variant.call and isinstance(variant.reference, Base):  # no reference tells which outputs it returns
+        used += used_arguments(variant)
     arrays = _arrays(used, scope)
     plan = Plan(arrays, steps)
     declared_cost(scope, plan.uses_float64)  # so that a slip in it is reported before anything runs
@@ -157,7 +160,7 @@ def _check_globals(plan: Plan) -> None:
                 )
 
 
-def _check_parameters(function: Function, scope: Scope, args: Iterable[str]) -> None:
+def _check_parameters(function: Function | Base, scope: Scope, args: Iterable[str]) -> None:
     known = {*scope.names, *args}
     if scope.cell.variant.inputs is None:  # which may return further names
         for name in set(function.required) - known:

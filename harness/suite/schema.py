@@ -47,7 +47,7 @@ _KEYS: dict[str, tuple[str, Schema]] = {
     "options": ("Compiler flags.", _VALUES),
     "include": ("Header folders.", _VALUES),
     "compiler": ("nvrtc leaves host code out; nvcc compiles the file whole.", _one_of(COMPILERS)),
-    "reference": ("file.py:function, which returns the expected outputs.", _VALUE),
+    "reference": ("file.py:function, which returns the expected outputs, or base for the base commit's own.", _VALUE),
     "inputs": ("file.py:function, which returns inputs that init cannot describe.", _VALUE),
     "let": ("Named expressions.", _named({"type": [*_VALUE["type"], "null"]})),
     "cost": ("What an ideal kernel moves and computes.", _part("cost")),

@@ -6,8 +6,9 @@ import itertools
 import random
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 
+from harness.check.base_expectation import BaseProblems, Expectations
 from harness.check.call import Call, require_installed
 from harness.check.case import CaseData, Instance
 from harness.check.checker import Checker
@@ -29,7 +30,7 @@ from harness.measure.timer import Job, Timer
 from harness.processes import silenced
 from harness.results import CellError, Reason, Timing, Value
 from harness.suite.cells import Cell
-from harness.suite.model import Function
+from harness.suite.model import Base, Function
 from harness.worker.messages import MOST_USER_PROCESSES, Observed, Open, Task, Time, Timed, TraceLauncher
 from harness.worker.observe import answer, observe
 from harness.worker.remote_call import RemoteCall, RemoteTimer
@@ -57,6 +58,8 @@ class Handlers:
         self._code.forget_case()
         self._data = CaseData(self.device, self._code)
         self._trials = TrialRunner(self.device, Workspace(self.device), self._watchdog)
+        self._base_trials = TrialRunner(self.device, Workspace(self.device), self._watchdog)
+        self._expectations = lru_cache(maxsize=1)(lambda _: Expectations())  # by the number of the kernel's task
         gc.collect(1)
         self.device.release()
 
@@ -67,10 +70,19 @@ class Handlers:
 
     def _checker(self, task: Task) -> Checker:
         self._enter(task.cell, task.gpu)
+        subject, data = self._load_fitting(task), self._data
+        if not isinstance(task.cell.variant.reference, Base):
+            return Checker(self._trials, data, task.cell, subject, partial(self._load, task, fresh=True))
+        base = task.against or task
+        load, kept = partial(self._load_fitting, base), partial(self._expectations, base.number)
+        problems = BaseProblems(data, self._base_trials, base.cell, load, kept, is_itself=base is task)
+        return Checker(self._trials, problems, task.cell, subject, partial(self._load, task, fresh=True))
+
+    def _load_fitting(self, task: Task) -> Subject:
         plan = self._data.instance(task.cell, 0).plan
         require_signatures(plan, task.kernels)
         require_fit(plan, task.kernels, self.device.gpu)
-        return Checker(self._trials, self._data, task.cell, self._load(task), partial(self._load, task, fresh=True))
+        return self._load(task)
 
     def _load(self, task: Task, *, fresh: bool = False) -> Subject:
         """With `fresh`, a call forgets whatever state it has gathered. A binary is always loaded afresh."""
@@ -153,7 +165,10 @@ class Handlers:
         self._checkers.clear()
         rechecked = [loaded[number] for number in request.recheck]
         stages = self._staged(
-            [each.problem(0).instance if each in rechecked else self._data.instance(each.cell, 0) for each in checkers]
+            [
+                self._data.staged(each.cell) if each in rechecked else self._data.instance(each.cell, 0)
+                for each in checkers
+            ]
         )
         timings, versions = self._measure(own_timer, checkers, stages, request.groups)
         results = tuple(

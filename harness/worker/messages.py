@@ -26,6 +26,7 @@ class Task:
     binary: Binary | None  # None for a call
     kernels: dict[str, Kernel]  # with the resources that they take on the GPU, real or emulated
     gpu: Gpu | None = None  # that the CPU device stands in for meanwhile, if that is not its usual one
+    against: "Task | None" = None  # with `reference: base`, the kernel that gives the expected values. None for itself
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def observe(
         if role == "call":
             subject = load_call()
             loaded = reads_so_far()
-            trials.launch(subject, trials.workspace.stage(data.problem(cell, 0).instance, Layout(), 0), Order.FORWARD)
+            trials.launch(subject, trials.workspace.stage(data.staged(cell), Layout(), 0), Order.FORWARD)
         else:
             code.load(function, cell.variant.timeout, Reason.REFERENCE_ERROR)
             loaded = reads_so_far()

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from harness.gating.accepting import change_remedy
 from harness.gating.bar.hurdles import Bar, Hurdle
 from harness.gating.bar.inherited import check_base, fails_alike, failure, misfits
 from harness.gating.changes.targets import TargetChange
@@ -12,7 +13,7 @@ from harness.gating.pairing.crossing import on_case
 from harness.gating.pairing.pairs import Pair
 from harness.gating.timing.side_by_side import Measured, Yardsticks, followed_by, side_by_side
 from harness.gating.verdicts import Verdicts
-from harness.pipeline.context import RunContext, open_context
+from harness.pipeline.context import Bases, RunContext, open_context
 from harness.pipeline.findings import CellFindings, Findings
 from harness.pipeline.finish import cell_result
 from harness.project.checkout import Checkout
@@ -57,6 +58,7 @@ def hold(
         yardsticks.runs_as[cell] = replace(on_case(cell, like.case), suite=like.suite, path=like.path)
     ours = [cell for hurdle in bar.hurdles for cell in hurdle.cells]
     with _as_the_base_has_it(targets, checkout.settings, context) as former:
+        former.bases.update({cell: Bases((each.against or each.base,)) for each in bar.hurdles for cell in each.cells})
         measured = side_by_side(ours, thresholds, yardsticks, budget, false_alarms, former, strict=False)
         head = measured.head
         missed = {hurdle: error for hurdle in bar.hurdles if (error := _shortfall(hurdle, head))}
@@ -130,15 +132,11 @@ def _slower(bar: Bar, measured: Measured) -> Iterator[CellResult]:
                 yield result
 
 
-def remedy(cell: Cell) -> str:
-    return f"Accept-Change: suite == {cell.suite!r} and variant == {cell.variant.name!r}"
-
-
 def _broken(hurdle: Hurdle, error: CellError) -> CellResult:
     cell = hurdle.cells[0] if hurdle.cells else hurdle.own
     message = (
         f"Under the base's suite and settings: {error.message}\n"
-        f"If the kernel is meant to do something else, or less, give --accept-change or the line  {remedy(cell)}"
+        f"If the kernel is meant to do something else, or less, give --accept-change or the line  {change_remedy(cell)}"
     )
     reason = Reason.LAUNCH_LIMIT if error.reason is Reason.UNSUPPORTED else error.reason
     change = Change("under the base's suite", place=str(cell.variant.place))
@@ -149,7 +147,7 @@ def _broken(hurdle: Hurdle, error: CellError) -> CellResult:
 def _gap(cell: Cell, cause: str) -> str:
     return (
         f"{cell.suite}/{cell.variant.name} has changed, and cannot be held to the base's suite. {cause}\n"
-        f"To hold it to the head's suite alone, give --accept-change or the line  {remedy(cell)}"
+        f"To hold it to the head's suite alone, give --accept-change or the line  {change_remedy(cell)}"
     )
 
 

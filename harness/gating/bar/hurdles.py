@@ -34,6 +34,7 @@ class Hurdle:
     is_new: bool = False  # the base lacks this configuration
     is_dropped: bool = False  # the head's suite lacks this variant, and so its code may be gone
     unasked: frozenset[str] = frozenset()  # the GPUs on which only the base asks for it
+    against: Cell | None = None  # `base` on the data of those cells, for `reference: base`
 
 
 @dataclass
@@ -160,7 +161,7 @@ class _Finder:
                 cells[cell.key] = cell
             except CellError as error:
                 errors.append(error)
-        return Hurdle(options[0], base, tuple(cells.values()), None if cells else errors[0])
+        return Hurdle(options[0], base, tuple(cells.values()), None if cells else errors[0], against=asking)
 
     def _former(self, params: Axes, standing: Sequence[Cell], theirs: Sequence[Cell]) -> Cell | None:
         """The base's cell with this configuration, whose axes may have had other names."""

@@ -13,6 +13,7 @@ from harness.pipeline.execute import execute
 from harness.pipeline.findings import CellFindings, Findings, target_failure
 from harness.pipeline.prepare import prepare
 from harness.results import CellError, CellKey, Outcome, Reason
+from harness.suite.base import without_peers
 from harness.suite.cells import Cell
 
 
@@ -60,7 +61,7 @@ def failure(key: CellKey, findings: Findings) -> CellError | None:
 
 def check_base(cells: Sequence[Cell], context: RunContext) -> Findings:
     """With every check that the head got, and no timing."""
-    cells = [replace(cell, bench=False) for cell in cells]
+    cells = [replace(cell, variant=without_peers(cell.variant), bench=False) for cell in cells]
     context.preload(cells)
     (findings,) = execute([prepare(cells, context, strict=False)], context)
     return findings

@@ -18,7 +18,7 @@ from harness.project.definition import without_comments
 from harness.project.written import JUDGING, Fingerprint, as_written, plain, returned_outputs, signature, working_python
 from harness.results import CellError, Reason
 from harness.suite.cells import Cell
-from harness.suite.model import Function, Variant
+from harness.suite.model import Base, Function, Variant
 from harness.suite.scope import Scope
 from harness.suite.values import resolve
 
@@ -153,7 +153,7 @@ class Equivalence:
             self.head.evaluated(head, gpu).judging == self.base.evaluated(base, gpu).judging for gpu in self.gpus
         )
 
-    def same_function(self, head: Function | None, base: Function | None) -> bool:
+    def same_function(self, head: Function | Base | None, base: Function | Base | None) -> bool:
         return self.python.same(head, base)
 
     def _same_code(self, head: Cell, base: Cell, gpu: Gpu) -> bool:
@@ -168,7 +168,7 @@ class Equivalence:
         return self.head.written(head).work == self.base.written(base).work
 
 
-def _given(scope: Scope, function: Function | None) -> list[Any]:
+def _given(scope: Scope, function: Function | Base | None) -> list[Any]:
     """The arguments that a Python function gets."""
     if function is None:
         return []

@@ -6,9 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from harness.errors import HarnessError
 from harness.gating.changes.fingerprint import Equivalence
 from harness.gating.pairing.pairs import Side, VariantMatch
-from harness.results import CellResult, configuration, configuration_name, grouped, label
+from harness.results import (
+    ITSELF,
+    THE_BASE,
+    CellResult,
+    Outcome,
+    Verdict,
+    configuration,
+    configuration_name,
+    grouped,
+    label,
+)
 from harness.suite.cells import Cell
-from harness.suite.model import Function, Suite, Variant
+from harness.suite.model import Base, Function, Suite, Variant
 from harness.suite.scope import Scope
 from harness.suite.values import Array, resolve
 from harness.text import counted, listed
@@ -19,6 +29,23 @@ def removal_notices(removed: Sequence[CellResult]) -> Iterator[str]:
         variants = listed([configuration(cell) for cell in cells])
         cases = listed([label(cell.case) or "its one case" for cell in cells], "; ")
         yield f"{cells[0].suite}: {counted(len(cells), 'cell')} removed: {variants}, at {cases}."
+
+
+def value_notices(results: Sequence[CellResult]) -> Iterator[str]:
+    """What a reviewer should know of the changed cells that have `reference: base`, and have passed."""
+    passed = (cell for cell in results if cell.outcome is Outcome.PASSED and not cell.expect)
+    changed = (cell for cell in passed if cell.verdict is not Verdict.IDENTICAL)
+    for cells in grouped(changed, lambda cell: (cell.suite, cell.variant)):
+        name = f"{cells[0].suite}: {cells[0].variant}"
+        unsteady = [cell for cell in cells if cell.held_to == THE_BASE and not cell.repeatable]
+        if unsteady and all(cell.change and cell.change.base_repeatable for cell in unsteady):
+            yield f"{name} is no longer repeatable. Two launches on the same data give other bits, unlike the base's."
+        if alone := [cell for cell in cells if cell.held_to == ITSELF]:
+            cause = next((cell.message.partition("\n")[0] for cell in alone if cell.message), "")
+            yield (
+                f"{name} has no result to be held to in {counted(len(alone), 'cell')}, "
+                f"so it got every check there but that of its values. {cause}"
+            ).strip()
 
 
 def notices(
@@ -64,7 +91,9 @@ def _ships(suite: Suite) -> str:
 
 def _eased(ours: Variant, theirs: Variant, equivalence: Equivalence) -> Iterator[str]:
     head, base = equivalence.head, equivalence.base
-    if _has_reference_changed(ours.reference, theirs.reference, equivalence):
+    if isinstance(ours.reference, Base) and not isinstance(theirs.reference, Base):
+        yield f"the reference is now base, so later changes will not be held to {theirs.reference.name}"
+    elif _has_reference_changed(ours.reference, theirs.reference, equivalence):
         yield "the reference changed"
     if not equivalence.same_function(ours.inputs, theirs.inputs):
         yield "the inputs function changed"
@@ -84,8 +113,10 @@ def _eased(ours: Variant, theirs: Variant, equivalence: Equivalence) -> Iterator
             yield f"{name} is no longer an output, and is not held against the reference"
 
 
-def _has_reference_changed(ours: Function, theirs: Function, equivalence: Equivalence) -> bool:
+def _has_reference_changed(ours: Function | Base, theirs: Function | Base, equivalence: Equivalence) -> bool:
     """Its code, or its answers. What it has read says less, since it shares its process with the inputs function."""
+    if isinstance(ours, Base) or isinstance(theirs, Base):
+        return type(ours) is not type(theirs)
     return ours.digest != theirs.digest or not equivalence.python.same_answers(ours, theirs)
 
 

@@ -21,7 +21,7 @@ from harness.project.tree_files import TreeFiles, as_in_working_tree, is_documen
 from harness.reads import ANYTHING, Read, Reads, Use
 from harness.results import Axes, CellError, grouped
 from harness.suite.cells import Cell, expand
-from harness.suite.model import Function, Suite, Tree
+from harness.suite.model import Base, Function, Suite, Tree
 from harness.worker import messages
 
 
@@ -37,7 +37,7 @@ class PythonReads:
         self.reading_when_called: set[Function] = set()
         self.cells: dict[Function, list[Cell]] = {}  # those in which each observed function has a part
 
-    def files(self, function: Function) -> TreeFiles:
+    def files(self, function: Function | Base) -> TreeFiles:
         return self._files(function.tree or self._own)
 
     def reads(self, function: Function) -> Reads:
@@ -58,7 +58,7 @@ class PythonReads:
         wanted = []
         for every, changed in suites:
             if cells := [cell for cell in every if self._exists(cell)]:
-                wanted.append(SuitePython(cells, self.files(cells[0].variant.functions[0]), changed))
+                wanted.append(SuitePython(cells, self.files(cells[0].variant.reference), changed))
                 for each in invocations(cells):
                     self.cells.setdefault(each.function, []).append(each.cell)
         for found in observe(wanted, self._context):
@@ -94,10 +94,10 @@ class PythonChanges:
         known: set[Path] | None = None
         of_head, of_base = [], []
         for cells in grouped((cell for cell in every if cell.suite in names), lambda cell: cell.suite):
-            function = cells[0].variant.functions[0]
+            function = cells[0].variant.reference
             former = next((each for each in self.base.checkout.suites if each.name == cells[0].suite), None)
             ours = self.head.files(function)
-            theirs = self.base.files(former.variants[0].functions[0] if former else replace(function, tree=None))
+            theirs = self.base.files(former.variants[0].reference if former else replace(function, tree=None))
             if not (differences := self._differences(ours, theirs)):
                 continue
             known = _read_by_harness(every) if known is None else known
@@ -115,10 +115,10 @@ class PythonChanges:
         base, names = self.base.checkout, {suite.name for suite in self.head.checkout.suites}
         return [suite for suite in base.suites + base.deleted_suites if suite.name not in names]
 
-    def same(self, head: Function | None, base: Function | None) -> bool:
+    def same(self, head: Function | Base | None, base: Function | Base | None) -> bool:
         """An inputs function is also the same if it returns the same data, whatever it reads."""
-        if head is None or base is None:
-            return head is base
+        if not (isinstance(head, Function) and isinstance(base, Function)):
+            return type(head) is type(base)
         return self._same(head, base)
 
     def _is_same(self, head: Function, base: Function) -> bool:
@@ -143,8 +143,10 @@ class PythonChanges:
             return any(edit.changes_code and not is_documentation(Path(edit.name)) for edit in diff.edits)
         return not all(map(is_documentation, self._differences(ours, theirs)))
 
-    def _has_same_answers(self, head: Function, base: Function) -> bool:
-        """Whether two references return the same."""
+    def _has_same_answers(self, head: Function | Base, base: Function | Base) -> bool:
+        """Whether the head's reference admits what the base's did."""
+        if isinstance(head, Base) or isinstance(base, Base):
+            return isinstance(head, Base)
         return self.same(head, base) or self._answer_alike(head, "reference", base)
 
     def _answer_alike(self, head: Function, role: str, base: Function) -> bool:
@@ -190,6 +192,6 @@ def _read_by_harness(cells: Sequence[Cell]) -> set[Path]:
     known = set()
     for suite in grouped(cells, lambda cell: cell.suite):
         files = footprint(suite).inputs | {suite[0].path.resolve()}
-        reads = as_in_working_tree((Read(Use.CONTENT, str(file)) for file in files), suite[0].variant.functions[0].tree)
+        reads = as_in_working_tree((Read(Use.CONTENT, str(file)) for file in files), suite[0].variant.reference.tree)
         known |= {Path(read.path) for read in reads}
     return known

@@ -7,7 +7,7 @@ code of one cell with the demands of another, which gives an ordinary cell.
 
 import contextlib
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,10 +17,12 @@ from harness.gpus import Gpu
 from harness.pipeline.prepare import prepare_cell
 from harness.project.written import JUDGING, plain
 from harness.results import Axes, CellError, Reason
+from harness.suite.base import without_peers
 from harness.suite.cells import Cell
 from harness.suite.expr import Expr
-from harness.suite.model import Arg, Function, HostCall, Launch, Members, Role, Variant, Zero, spelt_out
+from harness.suite.model import Arg, Function, HostCall, Launch, Members, Role, Variant, Zero
 from harness.suite.scope import Scope
+from harness.suite.usage import buffer_of, returns_outputs, used_arguments
 from harness.suite.values import Array, resolve
 
 
@@ -126,7 +128,7 @@ def crossed(code: Cell, asking: Cell, gpus: Iterable[Gpu], where: Expr | None, *
         args=args,
         let=let,
         steps=(*(Zero(ours.place, name) for name in new_sums), *ours.steps) if ours.steps else (),
-        reference=theirs.reference,
+        reference=without_peers(theirs).reference,
         inputs=inputs,
         tolerance=theirs.tolerance,
         where=where,
@@ -152,40 +154,13 @@ def _resolved(arg: Arg, cell: Cell, gpu: Gpu) -> Array | None:
     return array
 
 
-def _passed(step: Launch | HostCall) -> Iterator[Expr]:
-    variables = step.globals if isinstance(step, Launch) else ()
-    return spelt_out((*step.args, *(members for _, members in variables)))
-
-
-def _returns_outputs(variant: Variant) -> bool:
-    if variant.call is None:
-        return False
-    named = variant.call.required + variant.call.optional
-    return not any(arg.role is Role.OUT and name in named for name, arg in variant.args.items())
-
-
-def _used(variant: Variant) -> list[str]:
-    """The arguments that the code is given, in the order in which it takes them."""
-    names = [expr.text for step in variant.steps if not isinstance(step, Zero) for expr in _passed(step)]
-    names += [step.name for step in variant.steps if isinstance(step, Zero)]
-    if variant.call:
-        names += variant.call.required + variant.call.optional
-    if _returns_outputs(variant):
-        names += [name for name, arg in variant.args.items() if arg.role is Role.OUT]
-    return [name for name in dict.fromkeys(names) if name in variant.args]
-
-
-def _buffer(arg: Arg) -> str:
-    return arg.view.of if arg.view else arg.name
-
-
 def _data_arrays(variant: Variant) -> dict[str, Arg]:
     """The inputs and outputs that the code or the reference takes, with the buffers and views that go with them."""
-    taken = {*_used(variant), *variant.reference.required, *variant.reference.optional}
+    taken = {*used_arguments(variant), *variant.reference.required, *variant.reference.optional}
     arrays = [arg for arg in variant.args.values() if arg.shape is not None]
-    buffers = {_buffer(arg) for arg in arrays if arg.name in taken}
-    buffers &= {_buffer(arg) for arg in arrays if arg.role is not Role.SCRATCH}
-    return {arg.name: arg for arg in arrays if _buffer(arg) in buffers}
+    buffers = {buffer_of(arg) for arg in arrays if arg.name in taken}
+    buffers &= {buffer_of(arg) for arg in arrays if arg.role is not Role.SCRATCH}
+    return {arg.name: arg for arg in arrays if buffer_of(arg) in buffers}
 
 
 def demanded_names(variant: Variant) -> set[str]:
@@ -223,7 +198,7 @@ def _renamed(ours: Variant, theirs: Variant) -> dict[str, str]:
 
     def by_kind(variant: Variant, other: Variant) -> dict[Hashable, list[str]]:
         kinds: dict[Hashable, list[str]] = {}
-        for arg in (variant.args[name] for name in _used(variant) if name not in other.args):
+        for arg in (variant.args[name] for name in used_arguments(variant) if name not in other.args):
             if arg.role is not Role.SCRATCH and (arg.shape is not None or arg.value):
                 kinds.setdefault((arg.role, arg.shape is None, arg.dtype.text), []).append(arg.name)
         return kinds
@@ -263,11 +238,11 @@ def _with_names(variant: Variant, names: Mapping[str, str]) -> Variant:
 
 def _require_outputs(ours: Variant, theirs: Variant) -> None:
     """An output that the code is not given would not be checked at all."""
-    if _returns_outputs(ours):
+    if returns_outputs(ours):
         return
-    given = {_buffer(theirs.args.get(name, ours.args[name])) for name in _used(ours)}
-    for arg in (theirs.args[name] for name in _used(theirs)):
-        if arg.role.is_output and _buffer(arg) not in given:
+    given = {buffer_of(theirs.args.get(name, ours.args[name])) for name in used_arguments(ours)}
+    for arg in (theirs.args[name] for name in used_arguments(theirs)):
+        if arg.role.is_output and buffer_of(arg) not in given:
             raise CellError(Reason.UNWRITTEN, f'{ours.place}: "{ours.name}" does not compute the output {arg.name}.')
 
 

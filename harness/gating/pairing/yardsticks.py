@@ -10,7 +10,9 @@ from harness.gating.pairing.pairs import Pair
 from harness.gating.pairing.supplied import under_suite_of, with_own_scalars
 from harness.gating.timing.side_by_side import Yardsticks
 from harness.results import CellError
+from harness.suite.base import without_peers
 from harness.suite.cells import Cell
+from harness.suite.model import Base
 
 
 def asks_the_same(head: Cell, base: Cell, equivalence: Equivalence) -> bool:
@@ -38,11 +40,18 @@ def may_fall_back(pair: Pair, changes: ChangeSet, equivalence: Equivalence) -> b
 
 
 def base_runs_as(
-    cell: Cell, like: Cell, changes: ChangeSet, equivalence: Equivalence, *, under_own_suite: bool
+    cell: Cell,
+    like: Cell,
+    changes: ChangeSet,
+    equivalence: Equivalence,
+    *,
+    under_own_suite: bool,
+    or_own_suite: bool = True,
 ) -> Cell:
     """A cell of the base, beside the head's cell `like`. Raises CellError if it cannot run there.
 
     Unless it is `under_own_suite`, it is asked what `like` is asked, as far as its code fits that.
+    Where it does not, it may keep its own suite, if `or_own_suite` allows.
     """
     moved = sharing_functions(replace(on_case(cell, like.case), suite=like.suite, path=like.path), like, equivalence)
     if not under_own_suite and not asks_the_same(like, cell, equivalence):
@@ -50,7 +59,7 @@ def base_runs_as(
             crossed = under_suite_of(moved, like, equivalence, equivalence.gpus[:1], cell.variant.where)
             return with_own_scalars(crossed, moved, equivalence)
         except CellError:
-            if not can_keep_its_suite(cell, like, changes, equivalence):
+            if not (or_own_suite and can_keep_its_suite(cell, like, changes, equivalence)):
                 raise
     return moved
 
@@ -61,8 +70,11 @@ def sharing_functions(cell: Cell, like: Cell, equivalence: Equivalence) -> Cell:
     if equivalence.same_function(ours.inputs, theirs.inputs):
         theirs = replace(theirs, inputs=ours.inputs)
     if equivalence.same_function(ours.reference, theirs.reference):
-        theirs = replace(theirs, reference=ours.reference)
-    return replace(cell, variant=theirs)
+        reference = ours.reference
+        if isinstance(reference, Base):  # which keeps the inputs that its own variant takes
+            reference = replace(reference, optional=theirs.reference.optional)
+        theirs = replace(theirs, reference=reference)
+    return replace(cell, variant=without_peers(theirs))
 
 
 def yardsticks(

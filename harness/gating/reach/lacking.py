@@ -58,7 +58,7 @@ class Reads:
         self._diff, self._base = base.diff, base.root
         self._working_tree = head.working_tree or head.root
         suites = (*head.suites, *base.suites, *base.deleted_suites, *base.for_new_variants)
-        trees = {each.tree for suite in suites for variant in suite.variants for each in variant.functions if each.tree}
+        trees = {tree for suite in suites for variant in suite.variants if (tree := variant.reference.tree)}
         self._copies = {*base.roots, head.root, *(tree.root for tree in trees)} - {self._working_tree}
         self._prefixes = {tree.prefix for tree in trees if tree.prefix}
         self._installed = InstalledCopies(self._working_tree, base.diff.names if base.diff else ())

@@ -1,0 +1,137 @@
+"""The bundled suites with `reference: base` in place of their references, on their check cases.
+
+Each cell is checked as a gate checks it. The base is a mutant's original, or the variant that another is swapped for.
+"""
+
+import itertools
+import multiprocessing
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from benchmarks.command import ROOT
+from benchmarks.mutation.mutants import KINDS, Mutant, suites, variants
+from harness.options import Listener, Options
+from harness.pipeline.against import exists
+from harness.pipeline.cell_runner import CellRunner
+from harness.pipeline.context import Bases, RunContext, open_context
+from harness.pipeline.findings import CellFindings
+from harness.pipeline.prepare import prepare_cell
+from harness.results import THE_BASE, Outcome, Reason, grouped
+from harness.settings import Settings
+from harness.suite.base import with_signature
+from harness.suite.cells import Cell, expand
+from harness.suite.model import Base, Variant
+
+_SECONDS = 5.0
+_LEFT_OUT = (Reason.TIMEOUT, Reason.COMPILE_ERROR)
+_Job = TypeVar("_Job")
+_Answer = TypeVar("_Answer")
+
+
+def _with_base(variant: Variant) -> Variant:
+    return with_signature(replace(variant, reference=Base(variant.reference.path, variant.place, None)))
+
+
+def _cells(suite: str, variant: Variant, context: RunContext) -> list[Cell]:
+    cells = expand(replace(suites()[suite], variants=(variant,), bench=()))
+    return [cell for cell in cells if exists(cell, context.machine.gpu, context)]
+
+
+def _checked(cell: Cell, base: Cell | None, runner: CellRunner) -> CellFindings:
+    if base:
+        runner.context.bases[cell] = Bases((base,))
+    runner.check(prepare_cell(cell, runner.context.machine.gpu))
+    return runner.found[cell]
+
+
+def _share(work: Callable[[_Job, CellRunner], list[_Answer]], device: str, jobs: Sequence[_Job]) -> list[_Answer]:
+    with open_context(
+        Options(device, only_gpu=device != "cpu"), Settings(ROOT, ROOT / "results"), Listener()
+    ) as context:
+        runner = CellRunner(context)
+        return [answer for job in jobs for answer in work(job, runner)]
+
+
+def _in_parallel(work: Callable[[_Job, CellRunner], list[_Answer]], jobs: Sequence[_Job], device: str) -> list[_Answer]:
+    count = min(len(jobs), len(os.sched_getaffinity(0)))
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+        shares = pool.map(partial(_share, work, device), (jobs[start::count] for start in range(count)))
+        return [answer for share in shares for answer in share]
+
+
+def _fates(folder: Path, mutants: Sequence[Mutant], runner: CellRunner) -> list[tuple[Mutant, str]]:
+    """Of the mutants of one variant. Those that are not rejected are also checked with the suite's own reference."""
+    suite, original = mutants[0].suite, variants()[mutants[0].suite, mutants[0].variant]
+    changed = {mutant: replace(mutant.variant_in(folder), timeout=_SECONDS) for mutant in mutants}
+    bases, fates = _cells(suite, _with_base(original), runner.context), dict[Mutant, str]()
+    doubted = set()
+    for base, mutant in itertools.product(bases, mutants):
+        if mutant not in fates:
+            found = _checked(replace(base, variant=_with_base(changed[mutant])), base, runner)
+            if found.outcome is Outcome.FAILED:
+                fates[mutant] = "left out" if found.reason in _LEFT_OUT else "rejected"
+            elif found.reason:
+                doubted.add(mutant)
+    for base, mutant in itertools.product(bases, mutants):
+        if (
+            mutant not in fates
+            and _checked(replace(base, variant=changed[mutant]), None, runner).outcome is Outcome.FAILED
+        ):
+            fates[mutant] = "no answer" if mutant in doubted else "missed"
+    return [(mutant, fates.get(mutant, "passed by both")) for mutant in mutants]
+
+
+def reject(mutants: Sequence[Mutant], device: str, folder: Path) -> None:
+    jobs = sorted(grouped(mutants, lambda mutant: (mutant.suite, mutant.variant)), key=len, reverse=True)
+    fates = dict(_in_parallel(partial(_fates, folder), jobs, device))
+    names = ("rejected", "no answer", "missed", "passed by both", "left out")
+    print(" | ".join(["kind", *names]))
+    for kind in (*KINDS, "all"):
+        counts = Counter(fate for mutant, fate in fates.items() if kind in (mutant.kind, "all"))
+        print(" | ".join([kind, *(str(counts[name]) for name in names)]))
+    wrong = sum(counts[name] for name in names[:3])
+    print(f"Of {wrong} mutants that either reference rejects, base rejects {counts['rejected'] / max(1, wrong):.1%}.")
+    for mutant in (mutant for mutant in mutants if fates[mutant] in names[1:4]):
+        print(f"{fates[mutant]}: {mutant}")
+
+
+def _swapped(job: tuple[str, str], runner: CellRunner) -> list[tuple[str, str | None]]:
+    """Each variant that computes what this one does, in its place. It gives the first trouble of each, if any."""
+    (suite, name), context = job, runner.context
+    old = next(variant for variant in suites()[suite].variants if variant.name == name)
+    news = [
+        _with_base(new)
+        for new in suites()[suite].variants
+        if new is not old and not new.expect and _job_of(new) == _job_of(old)
+    ]
+    cells, troubles = [cell for new in news for cell in _cells(suite, new, context)], dict[str, str | None]()
+    for base, *_ in grouped(_cells(suite, _with_base(old), context), lambda cell: cell.case_key):
+        for cell in (cell for cell in cells if cell.case == base.case):
+            found, title = _checked(cell, base, runner), f"{suite}: {name} to {cell.variant.name}"
+            trouble = None
+            if not (found.reason is None and found.checked and found.checked.held_to == THE_BASE):
+                trouble = f"{found.reason} at {cell}: {found.message}"
+            troubles[title] = troubles.get(title) or trouble
+    return list(troubles.items())
+
+
+def _job_of(variant: Variant) -> object:
+    return variant.group, variant.reference.name, variant.precision
+
+
+def swap(device: str, only: str) -> None:
+    """`only` is a part of the names of the suites."""
+    chosen = [suite for suite in suites().values() if only in suite.name]
+    jobs = [(suite.name, variant.name) for suite in chosen for variant in suite.variants if not variant.expect]
+    troubles = dict(_in_parallel(_swapped, jobs, device))
+    print(f"{sum(trouble is None for trouble in troubles.values())} of {len(troubles)} swaps pass.")
+    for title, trouble in troubles.items():
+        if trouble:
+            print(f"{title}: {trouble}")

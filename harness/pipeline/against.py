@@ -1,0 +1,184 @@
+"""`reference: base`: choosing the kernel whose result a cell is held to, and checking the cell against it."""
+
+import contextlib
+import itertools
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from harness.check.findings import Checked
+from harness.compiler.binary import Binary, Kernel
+from harness.errors import HarnessError
+from harness.gpus import Gpu
+from harness.pipeline.context import Bases, RunContext, for_worker
+from harness.pipeline.prepare import prepare_cell
+from harness.results import ITSELF, THE_BASE, CellError, Reason
+from harness.suite.cells import Cell
+from harness.suite.model import Base
+from harness.suite.scope import Scope
+from harness.suite.usage import problem_arguments
+from harness.suite.values import Array, resolve
+from harness.worker import messages
+from harness.worker.messages import Task
+
+_numbers = itertools.count(-1, -1)  # apart from those of the cells' own tasks
+_OWN_GROUP = "If it is meant to compute something else, give it a group: of its own."
+
+
+class _NoResultError(Exception):
+    """The kernel that a cell was to be held to gives nothing to compare with, and the cell itself runs."""
+
+    def __init__(self, cause: CellError) -> None:
+        self.cause = cause
+
+
+def exists(cell: Cell, gpu: Gpu, context: RunContext) -> bool:
+    with contextlib.suppress(HarnessError):
+        prepared = prepare_cell(cell, gpu)
+        return not (
+            prepared if prepared.exists is not None else prepare_cell(cell, gpu, context.supply(cell))
+        ).is_excluded
+    return False
+
+
+def is_same_problem(cell: Cell, other: Cell, gpu: Gpu, context: RunContext) -> bool:
+    """Whether `other` computes all of the cell's outputs, and the inputs that both take hold the same data."""
+    try:
+        ours, theirs = (_problem(each, gpu, context) for each in (cell, other))
+    except HarnessError:
+        return False
+    outputs = (arg.name for arg in problem_arguments(cell.variant) if arg.role.is_output)
+    return all(name in theirs for name in outputs) and all(ours[name] == theirs[name] for name in ours.keys() & theirs)
+
+
+def _problem(cell: Cell, gpu: Gpu, context: RunContext) -> dict[str, Hashable]:
+    scope, found = Scope(cell, gpu, context.supply(cell) if cell.variant.inputs else None), dict[str, Hashable]()
+    for arg in problem_arguments(cell.variant):
+        if isinstance(value := resolve(arg, scope), Array):  # integers may be of any width
+            found[arg.name] = value.dtype.is_float and value.dtype, value.shape, value.role.is_output, value.init
+        else:
+            found[arg.name] = value.value
+    return found
+
+
+def _peers(cell: Cell, gpu: Gpu, context: RunContext) -> Iterator[Cell]:
+    """The cells of its case that come before it in its group, the baseline's first."""
+    assert isinstance(cell.variant.reference, Base)
+    inputs = cell.variant.inputs
+    for variant in cell.variant.reference.peers:
+        if (variant.inputs and variant.inputs.digest) != (inputs and inputs.digest):
+            continue
+        for params in variant.configurations:
+            if variant.name == cell.variant.name and params == cell.params:
+                return
+            peer = replace(cell, variant=replace(variant, inputs=inputs), params=params)
+            if exists(peer, gpu, context) and is_same_problem(cell, peer, gpu, context):
+                yield peer
+
+
+class HeldCheck:
+    """The check of one cell. Afterwards `task` is the one that was checked, with what it was held to."""
+
+    def __init__(self, cell: Cell, task: Task, gpu: Gpu, context: RunContext, numbers: dict[Hashable, int]) -> None:
+        """`numbers` lets a worker recognise a kernel whose result it has, and is shared by the cells of a run."""
+        self._cell, self._gpu, self._context, self._numbers = cell, gpu, context, numbers
+        self._own = self.task = task
+
+    def check(self) -> Checked:
+        """Raises CellError if the cell is wrong. If there is no answer, the result has a `doubt`."""
+        bases, why_new = self._context.bases.get(self._cell), ""
+        if bases:
+            try:
+                return self._against_base(bases)
+            except _NoResultError as error:
+                why = f"The base gives no result to compare with: {error.cause}"
+                if error.cause.reason in (Reason.OUT_OF_MEMORY, Reason.HARNESS_ERROR):
+                    raise error.cause from None
+                if not (bases.may_be_new or self._is_beyond(bases)):
+                    return self._without_answer(f"{why}\n{bases.remedy}")
+                why_new = why
+        for peer in _peers(self._cell, self._gpu, self._context):
+            identity = peer.variant.place, peer.variant.name, peer.variant.reference.tree, peer.key, peer.case_key
+            try:
+                return self._against(peer, identity, peer.configuration, _OWN_GROUP)
+            except _NoResultError as error:
+                if error.cause.reason is not Reason.UNSUPPORTED:
+                    return self._without_answer(f"It is held to {peer.configuration}, which fails: {error.cause}")
+        return replace(self._alone, why_alone=why_new)
+
+    def _is_beyond(self, bases: Bases) -> bool:
+        """Whether the base was not meant for this model of GPU."""
+        gpus = (self._gpu, replace(self._gpu, real=True))
+        return bool(bases.cells) and not any(exists(cell, gpu, self._context) for cell in bases.cells for gpu in gpus)
+
+    def _against_base(self, bases: Bases) -> Checked:
+        causes = []
+        for base in bases.cells:
+            if not exists(base, self._gpu, self._context):
+                causes.append(CellError(Reason.UNSUPPORTED, "its where: excludes this device."))
+            elif not is_same_problem(self._cell, base, self._gpu, self._context):
+                causes.append(CellError(Reason.SIGNATURE, "it takes other arrays."))
+            else:
+                try:
+                    return self._against(base, base, THE_BASE, bases.remedy)
+                except _NoResultError as error:
+                    causes.append(error.cause)
+        raise _NoResultError(causes[0] if causes else CellError(Reason.SIGNATURE, bases.cause))
+
+    def _against(self, other: Cell, identity: Hashable, name: str, remedy: str) -> Checked:
+        try:
+            task = replace(self._own, against=self._task_of(other, identity))
+        except CellError as error:
+            raise _NoResultError(error) from None
+        try:
+            checked: Checked = self._context.ask(self._cell, messages.Check(task))
+        except CellError as error:
+            # A worker that dies or hangs does not say in which of the two kernels.
+            is_lost = error.reason in (Reason.TIMEOUT, Reason.CRASH) and self._context.supervisor.lost_worker
+            if is_lost or error.reason in (Reason.UNSUPPORTED, Reason.REFERENCE_ERROR):
+                _ = self._alone  # which raises if the cell fails by itself
+                raise _NoResultError(error) from None
+            if error.reason is Reason.MISMATCH:
+                raise CellError(
+                    error.reason, f"{error}\nIt is held to the result of {name}. {remedy}".strip()
+                ) from None
+            raise
+        self.task = task
+        doubt = checked.doubt and f"It is held to {name}, which {checked.doubt}\n{remedy}".strip()
+        return replace(checked, held_to=name, doubt=doubt)
+
+    @cached_property
+    def _alone(self) -> Checked:
+        """Held to a launch of its own, it gets every check but that of its values."""
+        checked: Checked = self._context.ask(self._cell, messages.Check(self._own))
+        unsteady = checked.doubt and f"It {checked.doubt} So reference: base cannot judge a change to it."
+        return replace(
+            checked,
+            held_to=ITSELF,
+            accuracy=None,
+            same_bits=None,
+            was_repeatable=None,
+            doubt=None,
+            untried=checked.untried or unsteady,
+        )
+
+    def _without_answer(self, doubt: str) -> Checked:
+        return replace(self._alone, doubt=doubt.strip())
+
+    def _task_of(self, other: Cell, identity: Hashable) -> Task:
+        machine, pool, own = self._context.machine, self._context.pool, self._cell.variant
+        call = other.variant.call
+        if call and not machine.can_share and call.tree != (own.call or own.reference).tree:
+            raise CellError(Reason.UNSUPPORTED, "its call needs a process of its own, and this GPU admits only one.")
+        binary: Binary | None = None
+        kernels: dict[str, Kernel] = {}
+        if unit := prepare_cell(other, self._gpu).unit:
+            if not machine.nvrtc:
+                raise CellError(Reason.UNSUPPORTED, "there is no NVRTC.")
+            binary = pool.compile(machine.nvrtc, unit, self._gpu.cc).result()
+            kernels = {} if binary.launcher else binary.kernels
+            if machine.host and not unit.entries:
+                binary = pool.compile(machine.host, unit, self._gpu.cc).result()
+        number = self._numbers.setdefault((identity, self._gpu), next(_numbers))
+        cell = replace(other, variant=replace(other.variant, reference=own.reference))
+        return Task(number, for_worker(cell), binary, kernels)
