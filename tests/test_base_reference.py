@@ -40,7 +40,7 @@ enum { BINS, BY_PRODUCT, OTHER_BIN, SLOTS, OTHER_SLOTS };
 extern "C" __global__ void bins(int how, int n, const float* x, int* next, int* y) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (how >= SLOTS) y[atomicAdd(next, 1)] = i;
-    else y[i] = floorf(how == BY_PRODUCT ? x[i] * (1 / 3e-4f) : x[i] / 3e-4f) + (how == OTHER_BIN && i == 5);
+    else y[i] = floorf(how == BY_PRODUCT ? x[i] * (1 / 7e-6f) : x[i] / 7e-6f) + (how == OTHER_BIN && i == 5);
 }
 """
 SUMS = """\

@@ -56,10 +56,8 @@ class BaseExpectation(Expectation):
         allowed = allowed_error(arithmetic, probes, self._base)
         if probes.own_noise is None:
             return allowed
-        allowed = xp.maximum(allowed, _NOISES * probes.own_noise)
-        if probes.cancels:
-            allowed = allowed + ROUNDINGS * arithmetic.working * xp.sqrt((probes.size**2).mean(-1))[..., None]
-        return allowed
+        # Either kernel may cancel inside, as GELU's 1 + tanh does. No probe of the other can show that.
+        return xp.maximum(allowed, _NOISES * probes.own_noise) + ROUNDINGS * arithmetic.working * probes.row_scale
 
     def _is_beyond_any_bound(self, tally: Tally) -> bool:
         """A probe costs a launch. Once the kernel's own noise is known, no later stage could admit a gross error."""
@@ -151,6 +149,8 @@ class BaseExpectation(Expectation):
         count = int((is_far & (allowed > wide) & (allowed > _STRICT_BOUNDS / 2 * strict * scale)).sum())
         if count <= _FEW * self._array.count:
             return None
+        if not self._base.is_repeatable:
+            return f"gives another {self._array.name} from launch to launch, so the allowance would admit almost any."
         return (
             f"is so sensitive that a rounding of its inputs could explain almost any {self._array.name}, and {count} "
             f"of {self._array.count} elements differ, by up to {float(error.max()):.2g}. "

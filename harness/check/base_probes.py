@@ -17,6 +17,7 @@ from harness.suite.values import Array
 _NOISE_PAIRS = 6
 _EDGE_PAIRS = 8
 _EXACT_DIGITS = 12  # a number that needs no more, such as 3 or 0.25, was not rounded
+_ABOVE_TYPICAL = 16  # times the geometric mean
 _BY_CHANCE = 0.01  # random data has a smaller share of those
 
 
@@ -37,7 +38,6 @@ class KernelSensitivity(Sensitivity):
         working = [*self._fine.values(), *([dtypes.FLOAT32] if array.dtype.is_float and least == 4 else [])]
         self._unit_roundoff = max((each.roundoff for each in working), default=0.0)
         self.own_noise: Any = None  # the kernel's own rounding error, a few times over
-        self.cancels = False  # whether it loses digits inside, where its inputs do not show it
 
     def _shifted(self, name: str, values: Any) -> Any:
         return values
@@ -62,8 +62,14 @@ class KernelSensitivity(Sensitivity):
         for seed in range(_NOISE_PAIRS if self._fine else 0):
             up, down = self._opposite_moves(self._unit_roundoff ** (2 / 3), seed)
             noise = xp.maximum(noise, xp.abs(self._finite((up - expected) + (down - expected))))
-        explained = 2 * ROUNDINGS * self._unit_roundoff * (self.size + self.spread)
-        self.own_noise, self.cancels = noise, not self._fine or bool((noise > explained).any())
+        self.own_noise = noise
+
+    @property
+    def row_scale(self) -> Any:
+        """The size of the elements of each row: their RMS, unless a few of them are huge beside the rest."""
+        xp, size = self._xp, self.size
+        logs = xp.log(xp.where(size > 0, size, 1.0)).sum(-1) / xp.clip((size > 0).sum(-1), 1, None)
+        return xp.minimum(xp.sqrt((size * size).mean(-1)), _ABOVE_TYPICAL * xp.exp(logs)).reshape(*size.shape[:-1], 1)
 
     @cached_property
     def reach(self) -> tuple[Any, Any]:

@@ -168,7 +168,8 @@ class HeldCheck:
     def _task_of(self, other: Cell, identity: Hashable) -> Task:
         machine, pool, own = self._context.machine, self._context.pool, self._cell.variant
         call = other.variant.call
-        if call and not machine.can_share and call.tree != (own.call or own.reference).tree:
+        home = self._context.home(self._cell)
+        if call and not machine.can_share and not (call.tree == home.tree and home.holds(call)):
             raise CellError(Reason.UNSUPPORTED, "its call needs a process of its own, and this GPU admits only one.")
         binary: Binary | None = None
         kernels: dict[str, Kernel] = {}

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -157,6 +157,19 @@ def is_small(cell: Cell, context: RunContext) -> bool:
 
 def reads_so_far(cell: Cell, context: RunContext) -> Reads:
     """By the Python of a cell that has just been checked. A call that has ended its worker may have read anything."""
+    own, borrowed = _own_reads(cell, context), _borrowed_by_base(cell, context)
+    return own | borrowed if borrowed else own
+
+
+def _borrowed_by_base(cell: Cell, context: RunContext) -> Reads:
+    """The files of the working tree that were read by a call of the base, whose result the cell was held to."""
+    bases = context.bases.get(cell)
+    calls = (replace(cell, variant=replace(cell.variant, call=each.variant.call)) for each in bases.cells) if bases else ()
+    told = (_own_reads(each, context) for each in calls if each.variant.call)
+    return frozenset(read for reads in told for read in reads if read.use is Use.BORROWED)
+
+
+def _own_reads(cell: Cell, context: RunContext) -> Reads:
     functions = cell.variant.functions
     if functions and context.machine.can_execute and not context.supervisor.lost_worker:
         with contextlib.suppress(CellError):

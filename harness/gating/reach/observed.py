@@ -9,7 +9,7 @@ from harness.gating.findings import GateFindings
 from harness.gating.reach.lacking import Reads
 from harness.project.suite_files import top_of
 from harness.reads import ANYTHING, Read, Use
-from harness.results import grouped
+from harness.results import THE_BASE, grouped
 from harness.suite.cells import Cell
 from harness.suite.model import Function
 
@@ -30,7 +30,8 @@ def note_observed(reads: Reads, cells: Sequence[Cell], twins: Mapping[Cell, Cell
 
 def note_borrowed(reads: Reads, cells: Sequence[Cell], findings: GateFindings) -> None:
     """The files of the working tree that the base's Python read when it ran beside the head's."""
-    for found in grouped(findings.base.cells.items(), lambda item: item[1].reads):
+    held = [(key, each) for key, each in findings.head.cells.items() if each.checked and each.checked.held_to == THE_BASE]
+    for found in grouped([*findings.base.cells.items(), *held], lambda item: item[1].reads):
         if files := [Path(read.path) for read in found[0][1].reads if read.use is Use.BORROWED]:
             keys = {key for key, _ in found}
             reads.add((cell for cell in cells if cell.key in keys), (), filter(Path.is_file, files))
