@@ -78,6 +78,18 @@ def test_resources_are_those_of_the_launches_that_it_makes(device):
     assert shared == {"passed__plain": 0, "passed__opts_in_to_shared_memory": 60000}
 
 
+def test_cub_runs_anywhere_and_cublas_on_a_gpu(device):
+    names = "cub", "cublas", "cublas_misused"
+    lines = (
+        f"  {name}: {{host: {{function: launch, args: [{at}, n, x, y, stream]}}}}\n" for at, name in enumerate(names)
+    )
+    done = finished((TESTS / "host" / "libraries.cu").read_text(), "".join(lines), device)
+    results = [{cell["reason"] or cell["outcome"] for cell in done.of(name)} for name in names]
+    others = [{"passed"}, {"mismatch"}] if device == "cuda" else [{"unsupported"}] * 2
+    assert results == [{"passed"}, *others], done.output
+    assert device == "cuda" or "calls cublasCreate_v2, which needs a GPU" in done.output
+
+
 def test_the_recipes_pass(tmp_path, device):
     """They are steps of one variant, so that nvcc runs once."""
     recipes = (ROOT / "docs" / "launchers.md").read_text().partition("## Recipes")[2]

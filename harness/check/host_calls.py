@@ -18,7 +18,7 @@ from harness.suite.plan import Plan
 from harness.suite.values import Array, Scalar, Stream
 
 _LEAST_ALIGNMENT = 16  # a launcher may insist on it, to use vectors
-_LIBRARY_ALIGNMENT = 256
+_FULL_ALIGNMENT = 512  # of cudaMalloc's memory, which textures and libraries rely on
 
 
 class HostCalls:
@@ -26,7 +26,8 @@ class HostCalls:
         assert binary.launcher is not None
         self._device, self._parameters = device, binary.launcher.parameters
         self._launcher = device.load_launcher(binary, partial(_own_work, watchdog, variant.timeout))
-        least = _LEAST_ALIGNMENT if binary.launcher.libraries == ("cudart",) else _LIBRARY_ALIGNMENT
+        is_plain = binary.launcher.libraries == ("cudart",) and b"cudaCreateTextureObject" not in binary.image
+        least = _LEAST_ALIGNMENT if is_plain else _FULL_ALIGNMENT
         self.alignment: int | None = max([least, *(kernel.alignment for kernel in binary.kernels.values())])
 
     def prepare(self, staged: Staged, order: Order, *, timed: bool = False) -> Callable[[], None]:

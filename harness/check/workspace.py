@@ -106,7 +106,7 @@ class Workspace:
         blocks, addresses, margins = [], {}, []
         for buffer in instance.plan.buffers:
             views = instance.plan.views(buffer)
-            room = 0 if layout.only in (None, buffer.name) else max(_ROOM, -(-buffer.nbytes // 256) * 256)
+            room = 0 if layout.only in (None, buffer.name) else max(_ROOM, -(-buffer.nbytes // 512) * 512)
             size = buffer.nbytes + _CANARY + 2 * room
             content: object = (instance.inputs, data_key(buffer, views)) if buffer.role.is_input or views else "written"
             content = content if apart else None

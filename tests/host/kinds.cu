@@ -168,6 +168,17 @@ KIND(passed__texture) {
     return cudaFreeArray(resource.res.array.array);
 }
 
+KIND(passed__texture_on_the_input) {
+    cudaResourceDesc resource = {cudaResourceTypePitch2D};
+    resource.res.pitch2D = {(void*)x, cudaCreateChannelDesc<float>(), size_t(n), 1, (BYTES + 31) / 32 * 32};
+    cudaTextureDesc reading = {};
+    cudaTextureObject_t texture;
+    if (cudaError_t error = cudaCreateTextureObject(&texture, &resource, &reading, nullptr)) return error;
+    fetch<<<GRID>>>(n, texture, y);
+    cudaDeviceSynchronize();
+    return cudaDestroyTextureObject(texture);
+}
+
 void of_another_file(int);
 
 KIND(passed__mentions_another_file) { if (n < 0) of_another_file(n); return passed__plain(n, x, y, stream); }

@@ -38,7 +38,7 @@ template <class harness_Given, class harness_T> struct harness_fit<harness_Given
 };
 template <class harness_Given> struct harness_fit<harness_Given*, cudaStream_t> { enum { harness_level = harness_anything + 1 }; };
 
-template <int harness_level, int harness_index, class harness_Given> struct harness_argument {
+template <int harness_level, int harness_index, class harness_Given> struct harness_passed {
     void** harness_values;
 
     template <class harness_T, std::enable_if_t<harness_fit<harness_Given, harness_T>::harness_level <= harness_level, int> = 0>
