@@ -14,7 +14,7 @@ from harness.compiler.limits import require_fit, require_signatures, resources
 from harness.pipeline.context import RunContext, for_worker
 from harness.pipeline.findings import CellFindings
 from harness.pipeline.prepare import PreparedCell, prepare_cell
-from harness.pipeline.traces import launched
+from harness.pipeline.traces import launched, with_cause
 from harness.results import CellError, Reason, Timing, grouped
 from harness.suite.cells import Cell
 from harness.suite.model import Function
@@ -87,8 +87,8 @@ class CellRunner:
             task = Task(next(_task_numbers), for_worker(cell), binary, kernels, None if gpu == machine.gpu else gpu)
             checked: Checked = self.context.ask(cell, messages.Check(task))
         except CellError as error:
-            self.found[cell] = found.with_error(error)
             has_faulted = error.reason is Reason.OUT_OF_BOUNDS and self.context.supervisor.lost_worker
+            self.found[cell] = found.with_error(with_cause(error, prepared, binary, self.context) if binary else error)
             if task and has_faulted and not cell.variant.expect:
                 self.fail(cell, self._located(task, error))
             return

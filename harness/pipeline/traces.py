@@ -38,7 +38,14 @@ def launched(prepared: PreparedCell, binary: Binary, context: RunContext) -> tup
 
 def require_fit_of(prepared: PreparedCell, binary: Binary, context: RunContext) -> None:
     """Raises CellError if the cell goes past a limit of its GPU."""
-    if binary.launcher and (excess := trace_of(prepared, binary, context).excess):
-        raise CellError(*excess)
-    if prepared.plan:
-        require_fit(prepared.plan, binary.kernels, prepared.gpu)
+    if prepared.plan is None:
+        return
+    if (trace := trace_of(prepared, binary, context)).beyond:
+        raise CellError(trace.beyond, f"{prepared.plan.calls[0].place}: {trace.cause}")
+    require_fit(prepared.plan, binary.kernels, prepared.gpu)
+
+
+def with_cause(error: CellError, prepared: PreparedCell, binary: Binary, context: RunContext) -> CellError:
+    """CUDA's own runtime only says "invalid argument". The stand-in says which."""
+    cause = trace_of(prepared, binary, context).cause if " CUDA error " in error.message else None
+    return CellError(error.reason, f"{error} {cause}") if cause and cause not in error.message else error

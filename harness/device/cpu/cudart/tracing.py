@@ -28,7 +28,8 @@ class Trace:
     has_failed: bool = False
     asks_about_gpu: bool = False
     proof: str | None = None  # a digest of all its calls, if they alone decide its results and its time
-    excess: tuple[Reason, str] | None = None  # the limit of the GPU that has made it fail
+    cause: str | None = None  # why the runtime has refused a call, if that has made it fail
+    beyond: Reason | None = None  # if the cause is a limit of the GPU, the reason that a launch would get
 
 
 class _NeedsResultsError(Exception):
@@ -63,7 +64,8 @@ def trace(
             has_failed=has_failed,
             asks_about_gpu=tracing.asks_about_gpu,
             proof=tracing.calls.hexdigest() if is_complete and tracing.is_proof else None,
-            excess=(refusal.beyond, f"{tracing.place}: {refusal.cause}") if refusal and refusal.beyond else None,
+            cause=refusal.cause if refusal else None,
+            beyond=refusal.beyond if refusal else None,
         )
 
 
