@@ -8,10 +8,24 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.api import CellResult, HarnessError, Run, Suite, gate, load_results, load_suite, run
+    from harness.api import (
+        CellResult,
+        Comparison,
+        HarnessError,
+        Measurement,
+        Mismatch,
+        Run,
+        Suite,
+        bench,
+        compare,
+        gate,
+        load_results,
+        load_suite,
+        run,
+    )
 
 __version__ = "0.1.0"
-__all__ = ["CellResult", "HarnessError", "Run", "Suite", "gate", "load_results", "load_suite", "run"]
+__all__ = ['CellResult', 'Comparison', 'HarnessError', 'Measurement', 'Mismatch', 'Run', 'Suite', 'bench', 'compare', 'gate', 'load_results', 'load_suite', 'run']
 
 
 if not TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """The harness from Python. Import these names from `harness` itself.
 
 A wrong or slower kernel is a result, not an exception: see `Run.exit_code`. What would exit a command with code 2, or
-with 3 before anything ran, raises `HarnessError`. The calling process never creates a CUDA context.
+with 3 before anything ran, raises `HarnessError`. Only `bench` and `compare` use a GPU in the calling process.
 """
 
 import os
@@ -10,13 +10,15 @@ from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.history.frame import load_results
+from harness.notebook.records import Comparison, Measurement
+from harness.notebook.timing import bench, compare
 from harness.options import Listener, Options
-from harness.results import CellResult, Run
+from harness.results import CellResult, Mismatch, Run
 from harness.settings import load_settings
 from harness.suite.find import load_suites, named_apart
 from harness.suite.model import Suite
 
-__all__ = ["CellResult", "HarnessError", "Run", "Suite", "gate", "load_results", "load_suite", "run"]
+__all__ = ['CellResult', 'Comparison', 'HarnessError', 'Measurement', 'Mismatch', 'Run', 'Suite', 'bench', 'compare', 'gate', 'load_results', 'load_suite', 'run']
 
 _Named = str | os.PathLike[str]
 
@@ -39,13 +41,14 @@ def run(
     only_gpu: bool = False,
 ) -> Run:
     """Compile, check and time, as `harness run` does. `select` is its -k. It records only if asked to."""
+    from harness.pipeline.mismatches import with_mismatches
     from harness.pipeline.run import run_suites
 
     settings = load_settings(Path.cwd())
     names = [Path(each) for each in suites if not isinstance(each, Suite)]
     loaded = [each for each in suites if isinstance(each, Suite)] + (load_suites(names) if names or not suites else [])
     options = Options(device, select, sweep, bench, only_gpu=only_gpu)
-    done = run_suites(named_apart(loaded), options, settings, Printer())
+    done = with_mismatches(lambda chosen: run_suites(named_apart(loaded), chosen, settings, Printer()), options)
     if record:
         from harness.history import store
         from harness.history.records import why_not_recordable
@@ -69,6 +72,7 @@ def gate(
     """Compare the working tree with the commit `base`, as `harness gate` does. A `threshold` of 0.02 is 2%."""
     from harness.gating.examine import Policy
     from harness.gating.gate import gate_suites
+    from harness.pipeline.mismatches import with_mismatches
 
     if threshold is not None and not 0 < threshold < 1:
         raise HarnessError(f"threshold is {threshold}. Give a fraction between 0 and 1, such as 0.02 for 2%.")
@@ -76,7 +80,8 @@ def gate(
     policy = Policy(threshold=threshold, accept=accept, accept_change=accept_change)
     settings = load_settings(Path.cwd())
     options = Options(device, select, only_gpu=only_gpu, default_targets=True)
-    return gate_suites(names, load_suites(names), base, options, policy, settings, Printer())
+    loaded = load_suites(names)
+    return with_mismatches(lambda chosen: gate_suites(names, loaded, base, chosen, policy, settings, Printer()), options)
 
 
 class Printer(Listener):

@@ -1,6 +1,7 @@
 """What a run is asked to do, and how it tells of its progress."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from harness.gpus import Gpu
 from harness.measure.timer import TimerOptions
@@ -21,6 +22,7 @@ class Options:
     timer: TimerOptions = field(default_factory=TimerOptions)
     only_gpu: bool = False  # on a GPU, leave out the CPU device's checks and the project's targets
     default_targets: bool = False  # on a GPU, compile for the default targets if the project sets none
+    mismatches: Path | None = None  # a folder in which workers leave the arrays of wrong results
 
 
 class Listener:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from harness.redaction import redacted_fields
 
@@ -185,8 +185,19 @@ class Change:
     base_occupancy: float | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Mismatch:
+    """The NumPy arrays of the launch that gave a wrong result, by the names of the arguments. They are in no JSON."""
+
+    inputs: dict[str, Any]  # as they were before the launch. A scalar has no dimensions
+    actual: dict[str, Any]
+    expected: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class CellResult:
+    mismatch: ClassVar[Mismatch | None] = None  # `with_mismatches` sets it on a cell. As it is no field, no file has it
+
     suite: str
     variant: str
     params: Axes

@@ -9,7 +9,7 @@ import json
 import os
 import random
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -86,6 +86,13 @@ class FakeFactory(GpuFactory):
         present = {str(number): (model, f"GPU-{number}") for number, model in enumerate(_settings()["models"])}
         chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(present)).split(",")
         return [present[number] for number in chosen if number in present]
+
+    @staticmethod
+    def current():
+        return 0
+
+    def made_current(self):
+        return nullcontext()
 
     def preload(self):
         pass
@@ -169,7 +176,10 @@ class FakeTimer:
         yield
 
     def sample(self, jobs):
-        return Batch(tuple((self._seconds[job] * self._random.gauss(1, NOISE) + self.overhead, 1) for job in jobs))
+        """A call of 0 microseconds launches nothing. $FAKE_DISTURBANCE disturbs every batch."""
+        times = [self._seconds[job] * self._random.gauss(1, NOISE) for job in jobs]
+        disturbances = tuple(filter(None, [os.environ.get("FAKE_DISTURBANCE")]))
+        return Batch(tuple((seconds + self.overhead, int(seconds > 0)) for seconds in times), disturbances)
 
     def warnings(self, own_processes):
         return ()

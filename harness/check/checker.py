@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from harness.check.audit import audit
 from harness.check.case import CaseData, Problem
 from harness.check.findings import Checked
+from harness.check.mismatch import keep_arrays
 from harness.check.subject import Subject
 from harness.check.trial import Conditions, Trial, TrialRunner
 from harness.check.workspace import Layout, Side
@@ -28,9 +30,13 @@ class Checker:
     """Checks one cell, whose code it keeps loaded."""
 
     def __init__(
-        self, runner: TrialRunner, data: CaseData, cell: Cell, subject: Subject, load_afresh: Callable[[], Subject]
+        self, runner: TrialRunner, data: CaseData, cell: Cell, subject: Subject, load_afresh: Callable[[], Subject], mismatches: Path | None = None
     ) -> None:
-        """`load_afresh` gives the same code, without whatever state it has gathered."""
+        """`load_afresh` gives the same code, without whatever state it has gathered.
+
+        The arrays of the launch that fails the cell are left in the folder `mismatches`.
+        """
+        self._mismatches = mismatches
         self._runner, self._data, self._load_afresh = runner, data, load_afresh
         self.cell, self.subject = cell, subject
         self._problems: dict[int, Problem] = {}
@@ -62,7 +68,7 @@ class Checker:
         )
 
     def check_after_timing(self) -> None:
-        if wrong := self._trial(AFTER_TIMING).wrong:
+        if wrong := self._deciding_trial(AFTER_TIMING).wrong:
             raise CellError(Reason.UNSTABLE, f"It was right before it was timed, and wrong afterwards: {wrong}")
 
     def _trial(self, conditions: Conditions, subject: Subject | None = None) -> Trial:
@@ -72,11 +78,18 @@ class Checker:
             layout = Layout(Side.END, subject.alignment) if subject.alignment else layout
         return self._runner.trial(subject, self.problem(conditions.draw), layout, conditions)
 
+    def _deciding_trial(self, conditions: Conditions) -> Trial:
+        """One that a failure's message describes, unlike those that then look for the cause."""
+        trial = self._trial(conditions)
+        if trial.wrong and self._mismatches:
+            keep_arrays(self._mismatches, self._runner.device, self.problem(conditions.draw), trial)
+        return trial
+
     def _fresh_trial(self, conditions: Conditions) -> Trial:
         return self._trial(conditions, self._load_afresh())
 
     def _require(self, conditions: Conditions) -> Trial:
-        trial = self._trial(conditions)
+        trial = self._deciding_trial(conditions)
         if race := trial.observations.race:
             if trial.wrong and trial.wrong.reason is Reason.UNWRITTEN:  # a wrong index, which also makes threads meet
                 raise CellError(Reason.UNWRITTEN, f"{trial.wrong}\n{race}")

@@ -8,7 +8,7 @@ from harness.check.inputs import within
 from harness.check.subject import Subject
 from harness.check.usercode import Watchdog
 from harness.check.workspace import Layout, Staged, Workspace, gather, poison_bits
-from harness.device.protocol import Comparison, Device, Equality, Observations, Order, Tally
+from harness.device.protocol import Block, Comparison, Device, Equality, Observations, Order, Tally
 from harness.results import CellError
 from harness.suite.model import Role
 from harness.suite.values import Array
@@ -27,6 +27,7 @@ class Trial:
     wrong: CellError | None  # a wrong output. Worse faults are raised
     tallies: tuple[Tally, ...]  # one for each output
     observations: Observations
+    results: tuple[Block, ...] = ()  # the outputs, if one is wrong. The next launch overwrites them
 
     @property
     def checksums(self) -> tuple[int, ...]:
@@ -71,7 +72,8 @@ class TrialRunner:
             final, tally = output.expectation.refine_until_decided(device, comparison, first, output.arithmetic)
             final_tallies.append(tally)
             if tally.wrong:
-                return Trial(diagnosis.wrong_output(device, output, final, tally), tuple(final_tallies), observations)
+                wrong = diagnosis.wrong_output(device, output, final, tally)
+                return Trial(wrong, tuple(final_tallies), observations, tuple(blocks))
         return Trial(None, tuple(final_tallies), observations)
 
     def _kept_buffers(self, staged: Staged) -> list[Array]:

@@ -61,6 +61,9 @@ Junit = Annotated[Path | None, Option(metavar="FILE", callback=_usable_path, hel
 Results = Annotated[
     Path | None, Option(metavar="DIR", callback=_usable_path, help="The results folder. Default: results/.")
 ]
+SaveMismatches = Annotated[
+    Path | None, Option(metavar="DIR", callback=_usable_path, help="Save the inputs and both results of wrong cells.")
+]
 Commit = Annotated[str | None, Option(metavar="HASH", help="The commit of an exported tree with no .git.")]
 Threshold = Annotated[str | None, Option(metavar="2%", help="The smallest slowdown that matters, for every suite.")]
 

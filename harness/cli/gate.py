@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from harness.cli import flags
+from harness.cli.mismatches import MismatchFolder
 from harness.cli.outputs import MODEL_LABEL, Outputs, announce
 from harness.errors import HarnessError
 
@@ -46,6 +47,7 @@ def gate(
     json: flags.Json = None,
     markdown: flags.Markdown = None,
     junit: flags.Junit = None,
+    save_mismatches: flags.SaveMismatches = None,
     results: flags.Results = None,
     no_record: Annotated[bool, Option("--no-record", help="Has no effect: the gate never records.")] = False,
     commit: flags.Commit = None,
@@ -61,6 +63,7 @@ def gate(
 
     if not (fleet := flags.fleet_request(device, cluster, models, wait, tls, insecure, no_resume)):
         start_ahead(for_gpu=device != "cpu")
+    mismatches = MismatchFolder.checked(save_mismatches, is_one_run=not fleet)
 
     from harness.suite.find import load_suites
 
@@ -102,6 +105,8 @@ def gate(
         raise typer.Exit(exit_code)
     display = ProgressDisplay()
     with display.progress:
-        done = gate_suites(suites or [], loaded, base, options, policy, settings, display)
+        done = mismatches.run(lambda chosen: gate_suites(suites or [], loaded, base, chosen, policy, settings, display), options)
     announce(combine([done]), done.exit_code, markdown, [(json, lambda: dumps(done)), (junit, lambda: as_junit(done))])
+    for line in mismatches.save(done):
+        typer.echo(line)
     raise typer.Exit(done.exit_code)

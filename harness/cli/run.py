@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from harness.cli import flags
+from harness.cli.mismatches import MismatchFolder
 from harness.cli.outputs import COMMIT_LABEL, MODEL_LABEL, Outputs, require_writable, write_output
 from harness.cli.record import record_run
 from harness.errors import HarnessError
@@ -27,6 +28,7 @@ def run(
     json: flags.Json = None,
     markdown: flags.Markdown = None,
     junit: flags.Junit = None,
+    save_mismatches: flags.SaveMismatches = None,
     results: flags.Results = None,
     no_record: Annotated[bool, Option("--no-record", help="Leave the results folder alone.")] = False,
     commit: flags.Commit = None,
@@ -44,6 +46,7 @@ def run(
     fleet = flags.fleet_request(device, cluster, models, wait, tls, insecure, no_resume)
     if fleet and commits:
         raise HarnessError("--commits runs on one GPU at a time. Choose it with --device cuda:N.")
+    mismatches = MismatchFolder.checked(save_mismatches, is_one_run=not (fleet or commits))
     if not fleet:
         start_ahead(for_gpu=device != "cpu")
 
@@ -80,7 +83,7 @@ def run(
 
     display = ProgressDisplay()
     with display.progress:
-        done = run_suites(loaded, options, settings, display)
+        done = mismatches.run(lambda chosen: run_suites(loaded, chosen, settings, display), options)
     # Files come first and the terminal last, so that a closed pipe loses nothing.
     closing: list[str] = []
     try:
@@ -89,6 +92,7 @@ def run(
                 write_output(path, render(done))
         if record and done.device.is_gpu:
             closing = record(done)
+        closing += mismatches.save(done)
     finally:
         show(done, make_console(), closing, verbose=verbose)
     raise typer.Exit(done.exit_code)

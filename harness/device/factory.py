@@ -9,6 +9,7 @@ import pkgutil
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -87,6 +88,19 @@ class GpuFactory:
                 return []
             raise
         return [(driver.name(index), driver.uuid(index)) for index in range(count)]
+
+    @staticmethod
+    def current() -> int:
+        """The index of this thread's GPU. There must be a visible one."""
+        from harness.device.cuda import driver
+
+        return driver.current_gpu()
+
+    def made_current(self) -> AbstractContextManager[None]:
+        """For a process that may use other GPUs too, before and afterwards."""
+        from harness.device.cuda import driver
+
+        return driver.made_current(self.index)
 
     def preload(self) -> None:
         _spare_cupy_a_read_only_home()

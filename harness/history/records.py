@@ -70,7 +70,7 @@ def why_not_recordable(run: Run) -> str | None:
 def _stored_fields(cell: CellResult) -> dict[str, Any]:
     """A record leaves out the samples, the replay command, and most fields that are empty."""
     # vars gives what asdict does, without copying every value.
-    fields = vars(cell) | {"time": cell.time and replace(cell.time, samples=()), "replay": ""}
+    fields = vars(cell) | {"time": cell.time and replace(cell.time, samples=()), "replay": "", "mismatch": None}
     kept = ("suite", "variant", "params", "case", "repeatable")
     return {key: value for key, value in fields.items() if value or (key in kept and value is not None)}
 

@@ -39,13 +39,13 @@ class Series:
     counts: set[int] = field(default_factory=set)
     disturbances: set[str] = field(default_factory=set)
 
-    def is_done(self, precision: float) -> bool:
+    def is_done(self, precision: float, budget: float) -> bool:
         count = len(self.samples)
-        if count >= MOST or (count >= FEWEST and sum(self.samples) > BUDGET_SECONDS):
+        if count >= MOST or (count >= FEWEST and sum(self.samples) > budget):
             return True
         if count < USUAL or (count < USUAL_IF_FEW_TICKS and self.samples[0] < FEW_TICKS * RESOLUTION):
             return False
-        if sum(self.samples) + count * self.overhead > BUDGET_SECONDS:
+        if sum(self.samples) + count * self.overhead > budget:
             return True
         low, high = median_interval(sorted(self.samples))
         return (high - low) / 2 <= max(precision * median(self.samples), 1.001 * RESOLUTION)
@@ -117,6 +117,7 @@ def measure(
     timer: Timer,
     before_batch: Callable[[], None] = lambda: None,
     pause: Callable[[float], None] = time.sleep,
+    budget: float = BUDGET_SECONDS,
 ) -> list[Timing]:
     sampler = Sampler(timer, before_batch, pause)
     seconds, settled = sampler.warm_up(jobs)
@@ -132,6 +133,6 @@ def measure(
         unfinished = {
             job: each
             for job, each in unfinished.items()
-            if not each.is_done(PRECISION if job in leaders else LOOSE_PRECISION)
+            if not each.is_done(PRECISION if job in leaders else LOOSE_PRECISION, budget)
         }
     return [each.timing(timer) for each in series.values()]

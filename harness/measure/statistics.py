@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.results import Timing
 
@@ -60,3 +61,11 @@ def summarise(samples: Sequence[float], method: str, l2: str, disturbances: Sequ
         disturbances=tuple(sorted(disturbances)),
         samples=tuple(round(sample, 12) for sample in samples),
     )
+
+
+def pooled(timings: Sequence[Timing]) -> Timing:
+    """One timing from the samples of several."""
+    samples = [sample for timing in timings for sample in timing.samples]
+    disturbances = {cause for timing in timings for cause in timing.disturbances}
+    whole = summarise(samples, timings[0].method, timings[0].l2, list(disturbances))
+    return replace(whole, overhead=timings[0].overhead)

@@ -9,6 +9,7 @@ from typing import Protocol
 CONTENDED = "another process used the GPU"
 THROTTLED = "the GPU was throttled"
 HOST_GAPS = "the host's gaps between launches are included"
+OTHER_GPU = "some of the work ran on another GPU"
 UNSTEADY = "the times did not settle during warm-up"
 VARYING_WORK = "the number of launches varied between samples"
 

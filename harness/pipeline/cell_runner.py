@@ -85,6 +85,7 @@ class CellRunner:
             if prepared.unit and machine.host and not prepared.unit.entries:
                 binary = pool.compile(machine.host, prepared.unit, gpu.cc).result()
             task = Task(next(_task_numbers), for_worker(cell), binary, kernels, None if gpu == machine.gpu else gpu)
+            task = replace(task, mismatches=None if cell.variant.expect else self.context.options.mismatches)
             checked: Checked = self.context.ask(cell, messages.Check(task))
         except CellError as error:
             self.found[cell] = found.with_error(error)

@@ -70,7 +70,8 @@ class Handlers:
         plan = self._data.instance(task.cell, 0).plan
         require_signatures(plan, task.kernels)
         require_fit(plan, task.kernels, self.device.gpu)
-        return Checker(self._trials, self._data, task.cell, self._load(task), partial(self._load, task, fresh=True))
+        afresh = partial(self._load, task, fresh=True)
+        return Checker(self._trials, self._data, task.cell, self._load(task), afresh, task.mismatches)
 
     def _load(self, task: Task, *, fresh: bool = False) -> Subject:
         """With `fresh`, a call forgets whatever state it has gathered. A binary is always loaded afresh."""

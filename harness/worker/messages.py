@@ -26,6 +26,7 @@ class Task:
     binary: Binary | None  # None for a call
     kernels: dict[str, Kernel]  # with the resources that they take on the GPU, real or emulated
     gpu: Gpu | None = None  # that the CPU device stands in for meanwhile, if that is not its usual one
+    mismatches: Path | None = None  # as in `Options`
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,19 @@ from harness.compiler.nvrtc import Nvrtc
 from harness.device.cuda.cupti import Activity, Cupti
 
 Reading = tuple[float, int]  # seconds, and how many pieces of work they cover
+_SHORT_SPIN_NS, _LONG_SPIN_NS = 500_000, 10_000_000
 
 
 class Clock(Protocol):
     method: str
+    saw_other_gpu: bool  # in the samples that were last read
 
     def start(self) -> None: ...
 
     def stop(self) -> None: ...
+
+    def calibrate(self, spin: Callable[[int], int]) -> None:
+        """Drop what has been recorded. `spin` runs harness_block for some nanoseconds, and returns how many it took."""
 
     def measure(self, launch: Callable[[], object]) -> None:
         """Queue one sample. A harness_flush has just been queued."""
@@ -33,6 +38,19 @@ class CuptiClock:
     def __init__(self) -> None:
         self._cupti = Cupti(Nvrtc().release)
         self.start, self.stop = self._cupti.start, self._cupti.stop
+        self._tick = 1e-9
+        self.saw_other_gpu = False
+
+    def calibrate(self, spin: Callable[[int], int]) -> None:
+        """CUPTI counts nanoseconds, unless torch.profiler has run in this process and left it counting CPU cycles."""
+
+        def nanoseconds_per_tick(least: int) -> float:
+            nanoseconds = spin(least)
+            spins = [each.end - each.start for each in self._cupti.take() if each.name == b"harness_block"]
+            return nanoseconds / spins[-1] if spins and spins[-1] > 0 else 1.0
+
+        is_usual = abs(nanoseconds_per_tick(_SHORT_SPIN_NS) - 1) < 0.05
+        self._tick = 1e-9 if is_usual else 1e-9 * nanoseconds_per_tick(_LONG_SPIN_NS)
 
     def measure(self, launch: Callable[[], object]) -> None:
         launch()
@@ -40,27 +58,30 @@ class CuptiClock:
     def read(self) -> list[Reading]:
         samples: list[list[Activity]] = []
         current: list[Activity] = []
-        for activity in self._cupti.take():
+        activities = self._cupti.take()
+        self.saw_other_gpu = len({activity.gpu for activity in activities if activity.name}) > 1
+        for activity in activities:
             if activity.name == b"harness_flush":
                 samples.append(current := [])
             elif activity.name in (b"harness_restore", b"harness_block", b"harness_skip"):
                 current = []
             else:
                 current.append(activity)
-        return [_reading(sample) for sample in samples]
+        return [_reading(sample, self._tick) for sample in samples]
 
 
-def _reading(sample: list[Activity]) -> Reading:
+def _reading(sample: list[Activity], tick: float) -> Reading:
     """A sample with no record, or with one that CUPTI could not complete, covers no work."""
     if not sample or not all(0 < item.start <= item.end for item in sample):
         return 0.0, 0
-    return 1e-9 * (max(item.end for item in sample) - min(item.start for item in sample)), len(sample)
+    return tick * (max(item.end for item in sample) - min(item.start for item in sample)), len(sample)
 
 
 class EventClock:
     """Measures between two events on the default stream, which reads about 3 us more than CUPTI."""
 
     method = "events"
+    saw_other_gpu = False
 
     def __init__(self) -> None:
         self._events: list[tuple[int, int]] = []
@@ -70,6 +91,9 @@ class EventClock:
         self._used = 0
 
     stop = start
+
+    def calibrate(self, spin: Callable[[int], int]) -> None:
+        self._used = 0
 
     def measure(self, launch: Callable[[], object]) -> None:
         if self._used == len(self._events):

@@ -4,6 +4,7 @@ Only the start of a record is read, and that has kept its layout from CUDA 11 to
 the toolkit or with torch will do, which is not so for the cupti-python package.
 """
 
+import contextlib
 import ctypes
 import struct
 from ctypes import CFUNCTYPE, POINTER, byref, c_size_t, c_uint32, c_void_p
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 from harness.compiler import toolkit
 
 _MEMCPY, _MEMSET, _KERNEL = 1, 2, 10
-_KERNEL_RECORD = struct.Struct("I12xQQ60xI8xQ")  # kind, start, end, correlation, name
+_KERNEL_RECORD = struct.Struct("I12xQQ8xI48xI8xQ")  # kind, start, end, GPU, correlation, name
 _MEMORY_RECORD = struct.Struct("I12xQQ12xI")
 _BUFFER_BYTES = 2**20
 _FORCED = 1
@@ -26,12 +27,13 @@ class CuptiError(Exception):
 
 
 class Activity(NamedTuple):
-    """One kernel, copy or memset, with times in nanoseconds. These sort in the order in which they were issued."""
+    """One kernel, copy or memset, with times in CUPTI's ticks. These sort in the order in which they were issued."""
 
     correlation: int
     start: int
     end: int
     name: bytes
+    gpu: int = -1  # of a kernel
 
 
 def load_library(release: tuple[int, int]) -> ctypes.CDLL:
@@ -70,8 +72,11 @@ class Cupti:
             self._call("cuptiActivityEnable", kind)
 
     def stop(self) -> None:
+        """CUPTI gives back every buffer. The next profiler in this process would lose the records that went there."""
         for kind in (_KERNEL, _MEMSET, _MEMCPY):
             self._library.cuptiActivityDisable(kind)
+        with contextlib.suppress(CuptiError):
+            self.take()
         self._names.clear()
 
     def take(self) -> list[Activity]:
@@ -80,15 +85,17 @@ class Cupti:
         activities = []
         while self._filled:
             address, used = self._filled.pop()
+            if address not in self._lent:  # another profiler left it behind
+                continue
             buffer, record = self._lent.pop(address), c_void_p()
             while self._library.cuptiActivityGetNextRecord(c_void_p(address), c_size_t(used), byref(record)) == 0:
                 offset = (record.value or 0) - address
                 kind = c_uint32.from_buffer(buffer, offset).value
                 if kind == _KERNEL:
-                    _, start, end, correlation, name = _KERNEL_RECORD.unpack_from(buffer, offset)
+                    _, start, end, gpu, correlation, name = _KERNEL_RECORD.unpack_from(buffer, offset)
                     if name not in self._names:
                         self._names[name] = ctypes.string_at(name) if name else b""
-                    activities.append(Activity(correlation, start, end, self._names[name]))
+                    activities.append(Activity(correlation, start, end, self._names[name], gpu))
                 elif kind in (_MEMSET, _MEMCPY):
                     _, start, end, correlation = _MEMORY_RECORD.unpack_from(buffer, offset)
                     activities.append(Activity(correlation, start, end, b""))

@@ -6,7 +6,7 @@ Importing this module loads nothing heavy, because it is also used only to ask w
 import contextlib
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -57,6 +57,25 @@ def create_context(index: int) -> None:
     _cuda().cuDevicePrimaryCtxRetain(index)
 
 
+def current_gpu() -> int:
+    """That of this thread, as torch or CuPy has set it. It is the first if there is no context yet."""
+    status, index = _cuda().cuCtxGetDevice()
+    return int(index) if status == 0 else 0
+
+
+@contextlib.contextmanager
+def made_current(index: int) -> Iterator[None]:
+    """Within this, it is the GPU of this thread, for torch and CuPy too."""
+    (former,) = _call("cuCtxGetCurrent")
+    (context,) = _call("cuDevicePrimaryCtxRetain", index)  # never released, as its memory must outlive this
+    _call("cuCtxSetCurrent", context)
+    try:
+        yield
+    finally:
+        if int(former):
+            _cuda().cuCtxSetCurrent(former)
+
+
 def name(index: int) -> str:
     (padded,) = _call("cuDeviceGetName", _LONGEST_NAME, index)
     return bytes(padded).partition(b"\0")[0].decode()
@@ -103,15 +122,16 @@ def special_launch(function: int, launch: "PlannedLaunch", arguments: int) -> Ca
 
 
 @cache
-def _joining_event() -> tuple[Any, Any]:
-    (context,) = _call("cuCtxGetCurrent")
+def _joining_event(context: int) -> Any:
+    """An event belongs to the context that is current when it is made, so each has its own."""
     (event,) = _call("cuEventCreate", _cuda().CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
-    return context, event
+    return event
 
 
 def join_streams() -> None:
     """Make all streams wait for each other. Before CUDA 12.5 the driver cannot, and a call must join its own."""
-    context, event = _joining_event()
+    (context,) = _call("cuCtxGetCurrent")
+    event = _joining_event(int(context))
     with contextlib.suppress(RuntimeError):
         _call("cuCtxRecordEvent", context, event)
         _cuda().cuCtxWaitEvent(context, event)

@@ -155,7 +155,7 @@ __device__ u64 nanoseconds() {
 }
 
 // In host memory that the GPU can reach.
-struct Gate { u64 released, timeouts, longest_gap; };
+struct Gate { u64 released, timeouts, longest_gap, spun; };
 
 // Holds the stream until the host has queued what follows, and for `least` nanoseconds. A gap between two readings
 // of the clock means that another process had the GPU.
@@ -169,6 +169,7 @@ extern "C" __global__ void harness_block(volatile Gate* gate, u64 ticket, u64 le
     }
     if (gate->released < ticket) gate->timeouts += 1;
     if (gap > gate->longest_gap) gate->longest_gap = gap;
+    gate->spun = last - start;
 }
 
 // Opens a sample. Reading pushes the kernel's data out of L2 and, unlike writing, leaves no dirty lines for the kernel

@@ -15,7 +15,7 @@ from harness.device.cuda.cupti import CuptiError
 from harness.device.cuda.monitor import Monitor
 from harness.device.cuda.program import Services
 from harness.device.protocol import Device
-from harness.measure.timer import CONTENDED, HOST_GAPS, THROTTLED, Batch, Job, TimerOptions
+from harness.measure.timer import CONTENDED, HOST_GAPS, OTHER_GPU, THROTTLED, Batch, Job, TimerOptions
 
 _QUEUE_DEPTH = 400  # the driver blocks the host at about 1000 queued launches, which would deadlock with the blocker
 _BLOCK_NS = 200_000_000
@@ -28,7 +28,7 @@ _OVERHEAD_SAMPLES = 31
 
 
 class _Gate(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_uint64) for name in ("released", "timeouts", "longest_gap"))
+    _fields_ = tuple((name, ctypes.c_uint64) for name in ("released", "timeouts", "longest_gap", "spun"))
 
 
 class CudaTimer:
@@ -84,7 +84,7 @@ class CudaTimer:
         if self._fallback:
             yield (
                 f"CUPTI cannot be used ({self._fallback}). Times come from CUDA events, read about 3 us too long, "
-                "and are stored as another method."
+                "and are never mixed with CUPTI's."
             )
         if self._monitor.processes() > own_processes:
             yield "Another process has the GPU open. Any timing that it disturbed is marked."
@@ -103,7 +103,7 @@ class CudaTimer:
                 self._queue(job)
             self._device.finish()
             self._unblockable = {job for job in jobs if job.launches is None and self._waits(job) and self._waits(job)}
-            self._clock.read()
+            self._clock.calibrate(self._spin)
             yield
         finally:
             self._clock.stop()
@@ -133,6 +133,12 @@ class CudaTimer:
     def _block(self, ticket: int, least_ns: int, most_ns: int = _BLOCK_NS) -> None:
         """Hold the stream until that ticket is released, and meanwhile watch the clock for gaps."""
         self._services.prepare("block", 0, ctypes.addressof(self._gate), ticket, least_ns, most_ns)()
+
+    def _spin(self, nanoseconds: int) -> int:
+        """Keep the GPU busy for so long. Returns how long it was, by the GPU's own clock."""
+        self._block(self._gate.released, nanoseconds)
+        self._device.finish()
+        return int(self._gate.spun)
 
     def _run(self, chunk: Sequence[Job], most_ns: int = _BLOCK_NS) -> None:
         if chunk[0] not in self._unblockable:
@@ -166,6 +172,8 @@ class CudaTimer:
             yield CONTENDED
         if self._gate.timeouts:
             yield HOST_GAPS
+        if self._clock.saw_other_gpu:
+            yield OTHER_GPU
         counted = self._device.download(self._cycles.address, 16).view(np.uint64)
         (cycles, nanoseconds), self._counted = counted - self._counted, counted
         clock = float(cycles) / max(1.0, float(nanoseconds))

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from harness.gating.findings import disqualifies
 from harness.gating.pairing.pairs import Pair
-from harness.measure.statistics import summarise
+from harness.measure.statistics import pooled
 from harness.measure.timer import CONTENDED
 from harness.pipeline.cell_runner import CellRunner
 from harness.pipeline.execute import MOST_INTERLEAVED, TimingPlan
@@ -64,7 +64,7 @@ class PairedTiming(TimingPlan):
             return readings
 
         self.decisions = decide(self._thresholds, measure, lambda: time.monotonic() > deadline, self._false_alarms)
-        runner.keep({cell: _pooled(timings) for cell, timings in self._timings.items() if cell in runner.tasks})
+        runner.keep({cell: pooled(timings) for cell, timings in self._timings.items() if cell in runner.tasks})
 
     def _configuration(self, cell: Cell) -> Hashable:
         return cell in self._base_cells, cell.key.configuration_key
@@ -136,13 +136,6 @@ class PairedTiming(TimingPlan):
 
 def _case_of(pair: Pair) -> Hashable:
     return pair.head[0].case_key
-
-
-def _pooled(timings: Sequence[Timing]) -> Timing:
-    samples = [sample for timing in timings for sample in timing.samples]
-    disturbances = {cause for timing in timings for cause in timing.disturbances}
-    pooled = summarise(samples, timings[0].method, timings[0].l2, list(disturbances))
-    return replace(pooled, overhead=timings[0].overhead)
 
 
 def _connected(sets: Sequence[Sequence[Cell]]) -> list[list[Cell]]:

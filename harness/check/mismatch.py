@@ -1,0 +1,86 @@
+"""Copying the arrays of a launch that gave a wrong result, before another launch overwrites them."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness import dtypes
+from harness.check.case import Instance, Problem
+from harness.check.frameworks import downloaded
+from harness.check.inputs import as_passed
+from harness.check.trial import Trial
+from harness.check.workspace import gather
+from harness.device.protocol import Device
+from harness.suite.values import Array, Scalar, resolve
+
+MOST_BYTES = 2**30  # once a run has kept so much, it keeps no more
+
+
+def keep_arrays(folder: Path, device: Device, problem: Problem, trial: Trial) -> None:
+    """Leave an .npz file, and then a note on whose it is, for `pipeline/mismatches.py`.
+
+    Whatever keeps the arrays from being written goes into the note, as it must not change the cell's outcome.
+    """
+    stem, trouble = folder / f"{time.monotonic_ns():020}-{os.getpid()}", ""
+    try:
+        if sum(path.stat().st_size for path in folder.glob("*.npz")) >= MOST_BYTES:
+            trouble = f"other cells had used up the limit of {MOST_BYTES >> 30} GiB. Select fewer cells"
+        else:
+            np.savez(stem.with_suffix(".npz"), **_arrays(device, problem, trial))
+    except (OSError, MemoryError) as error:
+        stem.with_suffix(".npz").unlink(missing_ok=True)
+        cause = error.strerror if isinstance(error, OSError) else "out of memory"
+        trouble = f"they could not be copied to $TMPDIR ({cause}). Make room, or use a smaller case"
+    note = {
+        "cell": repr(problem.instance.scope.cell.key),
+        "device": device.info.kind,
+        "messages": [str(each) for each in (trial.wrong, trial.observations.race) if each],
+        "trouble": trouble,
+    }
+    with contextlib.suppress(OSError):
+        stem.with_suffix(".json").write_text(json.dumps(note))
+
+
+def _arrays(device: Device, problem: Problem, trial: Trial) -> dict[str, Any]:
+    arrays = {f"inputs.{name}": values for name, values in _inputs(device, problem.instance)}
+    for output, result in zip(problem.outputs, trial.results, strict=True):
+        array, expected = output.array, output.expectation.values
+        arrays[f"actual.{array.name}"] = downloaded(device, result.address, array)
+        wide = "float64" if array.dtype.is_float else "uint64" if array.dtype.name == "uint64" else "int64"
+        held = device.download(expected.address, 8 * array.count)
+        arrays[f"expected.{array.name}"] = held.view(wide).reshape(array.shape)
+    # An .npz file has no bfloat16, and float32 holds each of its values exactly.
+    return {
+        name: values.astype(np.float32) if values.dtype.name == dtypes.BFLOAT16.name else values
+        for name, values in arrays.items()
+    }
+
+
+def _inputs(device: Device, instance: Instance) -> Iterator[tuple[str, NDArray[Any]]]:
+    """All that the kernel or the reference is given. The arrays are the originals, which no launch can reach."""
+    scope, plan, args = instance.scope, instance.plan, instance.scope.cell.variant.args
+    used = {name for function in scope.cell.variant.functions for name in function.required + function.optional}
+    used.update(plan.arrays)
+    for step in (*plan.launches, *plan.calls):
+        used.update(value.name for value in step.values if isinstance(value, Scalar))
+    for name, values in instance.inputs.arrays.items():
+        if name in used and name not in args:
+            yield name, values
+    for value in (resolve(arg, scope) for name, arg in args.items() if name in used):
+        if isinstance(value, Scalar):
+            yield value.name, np.array(as_passed(value))
+        elif value.role.is_input:
+            buffer = resolve(args[value.buffer], scope)
+            assert isinstance(buffer, Array)
+            family = (resolve(arg, scope) for arg in args.values() if arg.view and arg.view.of == buffer.name)
+            views = [view for view in family if isinstance(view, Array)]
+            original = instance.inputs.data(buffer, plan.views(buffer) if value.name in plan.arrays else views)
+            block = gather(device, {buffer.name: original.address}, value)
+            yield value.name, downloaded(device, block.address, value)

@@ -1,0 +1,1 @@
+"""Timing Python functions in the caller's own process, with no suite."""
