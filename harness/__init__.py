@@ -25,7 +25,21 @@ if TYPE_CHECKING:
     )
 
 __version__ = "0.1.0"
-__all__ = ['CellResult', 'Comparison', 'HarnessError', 'Measurement', 'Mismatch', 'Run', 'Suite', 'bench', 'compare', 'gate', 'load_results', 'load_suite', 'run']
+__all__ = [
+    "CellResult",
+    "Comparison",
+    "HarnessError",
+    "Measurement",
+    "Mismatch",
+    "Run",
+    "Suite",
+    "bench",
+    "compare",
+    "gate",
+    "load_results",
+    "load_suite",
+    "run",
+]
 
 
 if not TYPE_CHECKING:

@@ -18,7 +18,21 @@ from harness.settings import load_settings
 from harness.suite.find import load_suites, named_apart
 from harness.suite.model import Suite
 
-__all__ = ['CellResult', 'Comparison', 'HarnessError', 'Measurement', 'Mismatch', 'Run', 'Suite', 'bench', 'compare', 'gate', 'load_results', 'load_suite', 'run']
+__all__ = [
+    "CellResult",
+    "Comparison",
+    "HarnessError",
+    "Measurement",
+    "Mismatch",
+    "Run",
+    "Suite",
+    "bench",
+    "compare",
+    "gate",
+    "load_results",
+    "load_suite",
+    "run",
+]
 
 _Named = str | os.PathLike[str]
 
@@ -81,7 +95,9 @@ def gate(
     settings = load_settings(Path.cwd())
     options = Options(device, select, only_gpu=only_gpu, default_targets=True)
     loaded = load_suites(names)
-    return with_mismatches(lambda chosen: gate_suites(names, loaded, base, chosen, policy, settings, Printer()), options)
+    return with_mismatches(
+        lambda chosen: gate_suites(names, loaded, base, chosen, policy, settings, Printer()), options
+    )
 
 
 class Printer(Listener):

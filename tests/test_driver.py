@@ -32,7 +32,9 @@ CUresult cuDeviceGetUuid_v2(CUuuid* out, CUdevice at) {
     return at < 2 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 CUresult cuDeviceGetAttribute(int* out, CUdevice_attribute id, CUdevice) { return *out = id == 102, CUDA_SUCCESS; }
-CUresult cuDevicePrimaryCtxRetain(CUcontext*, CUdevice at) { return SAY("context %d", at); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* out, CUdevice at) { return *out = (CUcontext)9, SAY("context %d", at); }
+CUresult cuCtxSetCurrent(CUcontext context) { return SAY("current %llu", (u64)context); }
+CUresult cuCtxGetDevice(CUdevice* out) { return *out = 1, CUDA_SUCCESS; }
 CUresult cuCtxResetPersistingL2Cache() { return CUDA_ERROR_UNSUPPORTED_LIMIT; }
 CUresult cuModuleGetGlobal(CUdeviceptr* at, size_t*, CUmodule module, const char* name) {
     return *at = (u64)module + strlen(name), CUDA_SUCCESS;
@@ -162,6 +164,12 @@ def test_guarded_memory_lies_within_its_reservation_and_is_freed_even_after_a_fa
         "unmap 7f0010000000 2000",
         "free 7f0000000000 20002000",
     ]
+
+
+def test_the_former_gpu_is_current_again_after_an_exception(stand_in):
+    script = "print(driver.current_gpu())\ntry:\n    with driver.made_current(0):\n        1 / 0\n"
+    script += "except ZeroDivisionError:\n    print('raised')"
+    assert printed(stand_in, script) == ["1", "context 0", "current 9", "current 5", "raised"]
 
 
 def test_streams_are_joined_where_the_driver_can(stand_in, tmp_path):

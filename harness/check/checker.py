@@ -30,7 +30,13 @@ class Checker:
     """Checks one cell, whose code it keeps loaded."""
 
     def __init__(
-        self, runner: TrialRunner, data: CaseData, cell: Cell, subject: Subject, load_afresh: Callable[[], Subject], mismatches: Path | None = None
+        self,
+        runner: TrialRunner,
+        data: CaseData,
+        cell: Cell,
+        subject: Subject,
+        load_afresh: Callable[[], Subject],
+        mismatches: Path | None = None,
     ) -> None:
         """`load_afresh` gives the same code, without whatever state it has gathered.
 

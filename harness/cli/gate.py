@@ -105,7 +105,9 @@ def gate(
         raise typer.Exit(exit_code)
     display = ProgressDisplay()
     with display.progress:
-        done = mismatches.run(lambda chosen: gate_suites(suites or [], loaded, base, chosen, policy, settings, display), options)
+        done = mismatches.run(
+            lambda chosen: gate_suites(suites or [], loaded, base, chosen, policy, settings, display), options
+        )
     announce(combine([done]), done.exit_code, markdown, [(json, lambda: dumps(done)), (junit, lambda: as_junit(done))])
     for line in mismatches.save(done):
         typer.echo(line)

@@ -57,7 +57,9 @@ class Comparison:
 
 def _time(time: Measurement) -> str:
     spread = (time.q75 - time.q25) / 2 / time.median if time.median else 0
-    return f"{format_seconds(time.median)}{'*' if time.disturbances else ''} (spread {spread:.1%}, {time.count} samples)"
+    return (
+        f"{format_seconds(time.median)}{'*' if time.disturbances else ''} (spread {spread:.1%}, {time.count} samples)"
+    )
 
 
 def _setting(time: Measurement) -> str:

@@ -49,7 +49,7 @@ def random_state_kept() -> Iterator[None]:
     """How often a function is called varies, and must not decide which random numbers the user gets next."""
     with contextlib.ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002 (it is the user's)
+        stack.callback(np.random.set_state, np.random.get_state(legacy=False))
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_rng_state, torch.get_rng_state())
             for generator in torch.cuda.default_generators:  # there are none until torch has started CUDA

@@ -68,7 +68,9 @@ def compare(
     if values[0] == "different":
         warnings.warn(values[1], stacklevel=2)
     cause = decision.cause.replace("--budget", "budget")
-    return Comparison(decision.verdict, decision.ratio, decision.low, decision.high, threshold, cause, *values, of_f, of_g)
+    return Comparison(
+        decision.verdict, decision.ratio, decision.low, decision.high, threshold, cause, *values, of_f, of_g
+    )
 
 
 def _require(l2: str, **functions: object) -> None:

@@ -21,18 +21,29 @@ class Copy:
     """An array on the host, which no later call can change."""
 
     values: NDArray[Any]
-    dtype: str  # that it was returned in
+    original: Any  # which is held, so that the other function is not given its memory with the result still in it
 
     @property
     def tolerance(self) -> float:
         if self.values.dtype.kind not in "fc":
             return 0.0
-        dtype = dtypes.find(self.dtype)
+        name = _type_name(self.original)
+        dtype = dtypes.find(name)
         if dtype and dtype.size == 2:
             return _SHORT_ROUNDINGS * dtype.roundoff
-        if self.dtype.startswith("float8"):
+        if name.startswith("float8"):
             return 0.25  # one step of the coarser of its formats
-        return _ROUNDINGS * float(np.finfo(self.values.dtype).eps) / 2
+        # A number of Python's has no type, and may come from a float32 tensor.
+        return _ROUNDINGS * float(np.finfo(self.values.dtype if name else np.float32).eps) / 2
+
+    @property
+    def address(self) -> int:
+        """Of the original. It is 0 for a number, and for an array that has none."""
+        if hasattr(self.original, "data_ptr"):
+            return int(self.original.data_ptr()) if str(self.original.layout) == "torch.strided" else 0
+        if isinstance(self.original, np.ndarray):
+            return self.original.ctypes.data
+        return int(self.original.data.ptr) if hasattr(self.original, "get") else 0
 
 
 Returned = dict[str, Copy]  # by where each array lies in what a function returned
@@ -55,14 +66,17 @@ def copied(returned: object) -> Returned:
     return {path: copy for path, copy in copies.items() if copy.values.dtype.kind in "biufc"}
 
 
+def _type_name(value: Any) -> str:
+    return str(getattr(value, "dtype", "")).removeprefix("torch.")
+
+
 def _copy(value: Any) -> Copy:
-    name = str(getattr(value, "dtype", "")).removeprefix("torch.")
-    is_short = name.startswith(("bfloat16", "float8"))  # NumPy lacks these
+    is_short = _type_name(value).startswith(("bfloat16", "float8"))  # NumPy lacks these
     if (torch := sys.modules.get("torch")) and torch.is_tensor(value):
-        value = value.detach().to_dense().to("cpu", copy=True)
-        return Copy((value.float() if is_short else value).numpy(force=True), name)
+        tensor = value.detach().to("cpu", copy=True).to_dense()
+        return Copy((tensor.float() if is_short else tensor).numpy(force=True), value)
     values = value.get() if hasattr(value, "get") else np.array(value)
-    return Copy(values.astype(np.float32) if is_short else values, name)
+    return Copy(values.astype(np.float32) if is_short else values, value)
 
 
 def compare_values(of_f: Returned, of_g: Returned, f_again: Callable[[], Returned]) -> tuple[Values, str]:
@@ -72,6 +86,12 @@ def compare_values(of_f: Returned, of_g: Returned, f_again: Callable[[], Returne
     found, sentence = _compared(of_f, of_g)
     if found == "different" and _compared(of_f, f_again())[0] == "different":
         return "unknown", "The values cannot be compared, because f returned other values when it was called again."
+    shared = [path for path, copy in of_f.items() if found != "different" and 0 != copy.address == of_g[path].address]
+    if shared:
+        return "unknown", (
+            f"The values agree, but f and g return one buffer as {shared[0]}, so what g leaves unwritten would look "
+            "right. Give each a buffer of its own."
+        )
     return found, sentence
 
 

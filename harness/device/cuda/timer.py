@@ -95,7 +95,7 @@ class CudaTimer:
             job: [self._services.prepare("restore", max(1, copy[2] // 16), *copy) for copy in job.restores]
             for job in jobs
         }
-        self._watch_next = True
+        self._watch_next = False
         self._clock.start()
         try:
             # Once unblocked, because a first launch may load code or allocate, which waits for the GPU.
@@ -104,6 +104,7 @@ class CudaTimer:
             self._device.finish()
             self._unblockable = {job for job in jobs if job.launches is None and self._waits(job) and self._waits(job)}
             self._clock.calibrate(self._spin)
+            self._watch_next = True
             yield
         finally:
             self._clock.stop()
@@ -143,7 +144,9 @@ class CudaTimer:
     def _run(self, chunk: Sequence[Job], most_ns: int = _BLOCK_NS) -> None:
         if chunk[0] not in self._unblockable:
             self._block(self._gate.released + 1, _WATCH_NS if self._watch_next else 0, most_ns)
-            self._watch_next = False
+        elif self._watch_next:
+            self._block(self._gate.released, _WATCH_NS)
+        self._watch_next = False
         try:
             for job in chunk:
                 self._queue(job)
