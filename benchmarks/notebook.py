@@ -63,9 +63,8 @@ def against_suite(cells: list[dict[str, Any]]) -> None:
     from triton.testing import do_bench
 
     print(f"\nMedians of {_REPEATS} calls of bench, and one call of do_bench")
-    print(
-        "library         n launches | suite us  bench us     off   range samples | do_bench us | wall ms: bench do_bench"
-    )
+    print("library         n launches | suite us  bench us     off   range samples | do_bench us |", end=" ")
+    print("wall ms: bench do_bench")
     agreeing = quicker = 0
     for cell in cells:
         f, suite = call_of(cell), cell["time"]["median"]

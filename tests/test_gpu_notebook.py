@@ -52,9 +52,9 @@ with side, torch.cuda.stream(stream := torch.cuda.Stream()), torch.no_grad():
 assert any("gaps" in cause for cause in harness.bench(lambda: x.sum().item()).disturbances)
 with pytest.raises(harness.HarnessError, match="launched nothing"):
     harness.bench(lambda: x.view(-1))
-calls = iter(range(10))
-with pytest.raises(StopIteration):
-    harness.bench(lambda: (spin(), next(calls)))
+calls = [0] * 10
+with pytest.raises(IndexError):
+    harness.bench(lambda: (spin(), calls.pop()))
 threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
 with pytest.raises(KeyboardInterrupt):
     for _ in range(200):

@@ -28,6 +28,11 @@ extern "C" __global__ void drifts(int n, const float* x, float* y) {
 extern "C" __global__ void short_of_one(int n, int one, unsigned short* x) {
     for (int i = 0; i < n - 1; ++i) x[2 * i] += one;
 }
+extern "C" __global__ void races(int n, const float* x, float* y) {
+    __shared__ float doubled[100];
+    doubled[threadIdx.x] = 2 * x[threadIdx.x];
+    y[n - 1 - threadIdx.x] = doubled[n - 1 - threadIdx.x];
+}
 """
 VARIANTS = """\
   drifts: {launch: {kernel: drifts, grid: 1, block: 1, args: [n, x, y]}}
@@ -35,7 +40,7 @@ VARIANTS = """\
   short_of_one:
     params: {T: [float16, bfloat16]}
     args:
-      x: {dtype: T, role: inout, init: "uniform(1, 2)", view: {strides: [4]}}
+      x: {dtype: T, shape: n, role: inout, init: "uniform(1, 2)", view: {strides: [4]}}
       one: {dtype: int32, value: "1024 if T == 'float16' else 128"}
     launch: {kernel: short_of_one, grid: 1, block: 1, args: [n, one, x]}
 """
@@ -64,6 +69,14 @@ def test_the_api_hands_over_the_failing_launch(project, device):
         assert np.array_equal(found.actual["x"], [*found.expected["x"][:-1], found.inputs["x"][-1]])
     assert "mismatch" not in runfile.encode(done)["cells"][1]
     assert "actual" not in records.write_record(done, project / "results").read_text()
+
+
+def test_a_race_that_the_cpu_device_finds(project):
+    racing = "  races: {launch: {kernel: races, grid: 1, block: n, args: [n, x, y]}}\n"
+    write_suite(project, SUITE + racing, KERNEL + KERNELS)
+    (cell,) = harness.run("suite.yaml", device="cpu", select="races and n == 100").cells
+    assert cell.reason == "race"
+    assert 0 < np.count_nonzero(cell.mismatch.actual["y"] != cell.mismatch.expected["y"]) < 100
 
 
 def test_a_result_that_goes_wrong_while_it_is_timed(project, fake_gpu):

@@ -1,10 +1,12 @@
 """`harness.bench` and `harness.compare` on the fake GPU. test_gpu_notebook.py has what needs a real one."""
 
+import ctypes
 import dataclasses
 import fcntl
 import json
 import os
 import random
+import signal
 from types import SimpleNamespace
 
 import numpy as np
@@ -120,6 +122,19 @@ def test_an_exception_passes_through_and_frees_the_gpu(error):
     assert harness.bench(taking(50)).count
 
 
+def test_ctrl_c_is_not_lost_where_exceptions_are_swallowed():
+    calls = []
+
+    def interrupted_in_a_callback():
+        if calls:
+            ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+        calls.append(1)
+
+    with pytest.raises(KeyboardInterrupt):
+        harness.bench(interrupted_in_a_callback)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
 def test_random_functions_get_the_same_numbers_and_leave_the_generators_alone():
     def draw():
         return torch.rand(3), np.random.rand(3), random.random()
@@ -132,7 +147,7 @@ def test_random_functions_get_the_same_numbers_and_leave_the_generators_alone():
 
 
 def test_under_torchs_profiler_events_are_used():
-    with torch.profiler.profile():
+    with torch.autograd.profiler.profile():  # which torch.profiler wraps, with seconds of imports
         inside = harness.bench(taking(50))
     assert (inside.overhead, harness.bench(taking(50)).overhead) == (3e-6, 0)
     assert "Warning: torch.profiler is recording" in str(inside)
@@ -146,7 +161,9 @@ def test_compare_warns_of_other_values_even_in_a_shared_buffer():
     assert result.values == "different"
     assert result.difference in str(result)
     assert "one buffer" in harness.compare(f, taking(50, lambda: out)).difference
-    assert "called again" in harness.compare(taking(50, lambda: out.add_(1)), g).difference
+    assert (
+        "called again" in harness.compare(taking(50, lambda: out.add_(1)), taking(50, lambda: out.add_(1))).difference
+    )
     assert harness.compare(f, g, check=False).values == "unknown"
 
 

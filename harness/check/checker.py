@@ -87,7 +87,7 @@ class Checker:
     def _deciding_trial(self, conditions: Conditions) -> Trial:
         """One that a failure's message describes, unlike those that then look for the cause."""
         trial = self._trial(conditions)
-        if trial.wrong and self._mismatches:
+        if trial.results and self._mismatches:
             keep_arrays(self._mismatches, self._runner.device, self.problem(conditions.draw), trial)
         return trial
 

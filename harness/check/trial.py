@@ -27,7 +27,7 @@ class Trial:
     wrong: CellError | None  # a wrong output. Worse faults are raised
     tallies: tuple[Tally, ...]  # one for each output
     observations: Observations
-    results: tuple[Block, ...] = ()  # the outputs, if one is wrong. The next launch overwrites them
+    results: tuple[Block, ...] = ()  # the outputs, if it has failed. The next launch overwrites them
 
     @property
     def checksums(self) -> tuple[int, ...]:
@@ -74,7 +74,7 @@ class TrialRunner:
             if tally.wrong:
                 wrong = diagnosis.wrong_output(device, output, final, tally)
                 return Trial(wrong, tuple(final_tallies), observations, tuple(blocks))
-        return Trial(None, tuple(final_tallies), observations)
+        return Trial(None, tuple(final_tallies), observations, tuple(blocks) if observations.race else ())
 
     def _kept_buffers(self, staged: Staged) -> list[Array]:
         """The buffers that must now equal their originals. Views that may be written are put back first."""

@@ -3,11 +3,13 @@
 import contextlib
 import random
 import re
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from types import FrameType
 
 import numpy as np
 
@@ -57,12 +59,44 @@ def random_state_kept() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _interrupt_deferred() -> Iterator[Callable[[], None]]:
+    """Ctrl-C takes effect when the yielded function is called, at the end, or when it is pressed again.
+
+    Otherwise it could be raised inside a callback of CUPTI, which would swallow it and lose a buffer.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield lambda: None
+        return
+    is_pending = False
+
+    def deliver() -> None:
+        nonlocal is_pending
+        if is_pending:
+            is_pending = False
+            handler(signal.SIGINT, None)
+
+    def note(number: int, frame: FrameType | None) -> None:
+        nonlocal is_pending
+        deliver()
+        is_pending = True
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield deliver
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        deliver()
+
+
 @dataclass(frozen=True)
 class Session:
     timer: Timer
     jobs: list[Job]
     gpu: str
     warnings: tuple[str, ...]
+    before_batch: Callable[[], None]
 
 
 @contextlib.contextmanager
@@ -89,6 +123,7 @@ def open_session(gpu: GpuFactory, functions: Sequence[Function], l2: str) -> Ite
         if lock:
             stack.enter_context(lock.held(alone=True))
         device.finish()
+        before_batch = stack.enter_context(_interrupt_deferred())
         timer = _timer(device, TimerOptions("events" if is_profiled else "cupti", l2))
         jobs = [Job(_joined(function, device), restores=(), launches=None) for function in functions]
         warnings = list(timer.warnings(own_processes=1))
@@ -98,7 +133,7 @@ def open_session(gpu: GpuFactory, functions: Sequence[Function], l2: str) -> Ite
             warnings.append(lock.trouble)
         try:
             with timer.ready(jobs):
-                yield Session(timer, jobs, device.info.name, tuple(warnings))
+                yield Session(timer, jobs, device.info.name, tuple(warnings), before_batch)
         except NothingMeasuredError:
             raise HarnessError(
                 f"A call launched nothing on GPU {gpu.index}, so there is nothing to time. Give a function that does "

@@ -33,7 +33,7 @@ def bench(f: Function, *, device: object = None, l2: str = "cold") -> Measuremen
     with random_state_kept():
         gpu = _first_call(f, gpu, device)
         with open_session(gpu, [f], l2) as session:
-            (timing,) = measure(session.jobs, session.timer, budget=_BUDGET_SECONDS)
+            (timing,) = measure(session.jobs, session.timer, session.before_batch, budget=_BUDGET_SECONDS)
     return _measurement(timing, session)
 
 
@@ -115,7 +115,7 @@ def _decide(session: Session, threshold: float, budget: float) -> tuple[Decision
     taken: list[list[Timing]] = []
 
     def series(_: Sequence[str]) -> dict[str, Reading | str]:
-        of_f, of_g = timings = measure_pairs([session.jobs], session.timer)
+        of_f, of_g = timings = measure_pairs([session.jobs], session.timer, session.before_batch)
         taken.append(timings)
         if spoilt := {CONTENDED, OTHER_GPU}.intersection(of_f.disturbances + of_g.disturbances):
             return {"g": min(spoilt)}
