@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import support
+from fake_gpu import FakeGpus
 from support import KERNEL, SUITE, TIMED_SUITE, commit, write_suite
 
 import harness
@@ -79,10 +80,11 @@ def test_a_race_that_the_cpu_device_finds(project):
     assert 0 < np.count_nonzero(cell.mismatch.actual["y"] != cell.mismatch.expected["y"]) < 100
 
 
-def test_a_result_that_goes_wrong_while_it_is_timed(project, fake_gpu):
+def test_a_result_that_goes_wrong_while_it_is_timed(project):
     late = KERNELS.replace("100 * launches++", "launches++ >= 4")
     write_suite(project, TIMED_SUITE.replace("2**20", "2000") + VARIANTS, KERNEL + late)
-    (cell,) = harness.run("suite.yaml", select="drifts and n == 2000", only_gpu=True).cells
+    with FakeGpus(project / "gpu", microseconds="n").plugged_in():
+        (cell,) = harness.run("suite.yaml", select="drifts and n == 2000", only_gpu=True).cells
     assert "wrong afterwards" in cell.message
     assert cell.mismatch.actual["y"][7] == pytest.approx(cell.mismatch.expected["y"][7] + 1)
 
@@ -110,6 +112,15 @@ def test_the_flag_saves_the_heads_result_and_replaces_nothing(project):
         object.__setattr__(cell, "mismatch", harness.Mismatch({}, {}, {}))
     MismatchFolder(project / "odd").save(replace(run, cells=tuple(cells)))
     assert [path.suffix for path in (project / "odd").iterdir()] == [".npz"] * 3
+
+
+def test_a_gate_hands_over_a_case_that_only_the_bases_suite_has(project):
+    write_suite(project)
+    base = commit(project)
+    write_suite(project, SUITE.replace("[1, 100]", "[1]"), KERNEL.replace("2 *", "(i < 64 ? 2 : 4) *"))
+    (cell,) = (cell for cell in harness.gate("suite.yaml", base=base, device="cpu").cells if cell.mismatch)
+    assert cell.message.startswith("Under the base's suite")
+    assert np.flatnonzero(cell.mismatch.actual["y"] != cell.mismatch.expected["y"]).tolist() == list(range(64, 100))
 
 
 def test_the_flag_refuses_a_file_and_several_runs(project):

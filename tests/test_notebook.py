@@ -25,6 +25,7 @@ from harness.notebook.values import compare_values, copied
 def _gpu(fake_gpu):
     yield
     session._opened.cache_clear()
+    session._timer.cache_clear()
     os.environ.pop("FAKE_CALL_MICROSECONDS", None)
 
 

@@ -3,7 +3,7 @@ import triton
 import triton.language as tl
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _twice(x, y):  # type: ignore[no-untyped-def]
     offsets = tl.program_id(0) * 1024 + tl.arange(0, 1024)
     tl.store(y + offsets, 2 * tl.load(x + offsets))

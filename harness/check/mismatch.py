@@ -68,8 +68,8 @@ def _inputs(device: Device, instance: Instance) -> Iterator[tuple[str, NDArray[A
     scope, plan, args = instance.scope, instance.plan, instance.scope.cell.variant.args
     used = {name for function in scope.cell.variant.functions for name in function.required + function.optional}
     used.update(plan.arrays)
-    for step in (*plan.launches, *plan.calls):
-        used.update(value.name for value in step.values if isinstance(value, Scalar))
+    used.update(value.name for launch in plan.launches for value in launch.values)
+    used.update(value.name for call in plan.calls for value in call.values if isinstance(value, Scalar))
     for name, values in instance.inputs.arrays.items():
         if name in used and name not in args:
             yield name, values

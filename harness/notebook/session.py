@@ -124,7 +124,7 @@ def open_session(gpu: GpuFactory, functions: Sequence[Function], l2: str) -> Ite
             stack.enter_context(lock.held(alone=True))
         device.finish()
         before_batch = stack.enter_context(_interrupt_deferred())
-        timer = _timer(device, TimerOptions("events" if is_profiled else "cupti", l2))
+        timer = _timer(gpu, TimerOptions("events" if is_profiled else "cupti", l2))
         jobs = [Job(_joined(function, device), restores=(), launches=None) for function in functions]
         warnings = list(timer.warnings(own_processes=1))
         if is_profiled:
@@ -150,9 +150,9 @@ def _opened(gpu: GpuFactory) -> OpenDevice:
 
 
 @cache
-def _timer(device: Device, options: TimerOptions) -> Timer:
+def _timer(gpu: GpuFactory, options: TimerOptions) -> Timer:
     """It lasts as long as the process, so its memory is allocated once, and CUPTI's callbacks stay valid."""
-    timer = device.timer(options)
+    timer = _opened(gpu).device.timer(options)
     assert timer is not None
     return timer
 
