@@ -49,8 +49,14 @@ class CuptiClock:
             spins = [each.end - each.start for each in self._cupti.take() if each.name == b"harness_block"]
             return nanoseconds / spins[-1] if spins and spins[-1] > 0 else 1.0
 
-        is_usual = abs(nanoseconds_per_tick(_SHORT_SPIN_NS) - 1) < 0.05
-        self._tick = 1e-9 if is_usual else 1e-9 * nanoseconds_per_tick(_LONG_SPIN_NS)
+        # Another process can stretch a spin's record, and never shortens it.
+        ratios = []
+        for least in (_SHORT_SPIN_NS, *[_LONG_SPIN_NS] * 3):
+            ratios.append(nanoseconds_per_tick(least))
+            if abs(ratios[-1] - 1) < 0.05:
+                self._tick = 1e-9
+                return
+        self._tick = 1e-9 * max(ratios[1:])
 
     def measure(self, launch: Callable[[], object]) -> None:
         launch()
