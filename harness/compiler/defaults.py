@@ -19,6 +19,8 @@ from harness.results import CellError
 
 ToPtx = Callable[[Unit, Sources], Binary]
 _WHOLE = re.compile(r"#(\d+)@")
+# nvcc only warns if such a constructor calls a function of the host's, and leaves the call out.
+_NO_HOST_CALLS = "\n#pragma nv_diag_error 20011, 20014\n"
 _CONSTRUCT = """
 template <class harness_T> __global__ void harness_construct() {
     alignas(harness_T) unsigned char harness_bytes[sizeof(harness_T)] = {};
@@ -54,7 +56,8 @@ def _marked(constructors: list[tuple[int, Declaration]], sources: Sources) -> So
         head = expanded(item.head, macros)
         if not any(word == "__device__" or word.endswith("_DEVICE") for word in head):
             marks.append((file, item.head_start, "__device__ " if "__host__" in head else "__host__ __device__ "))
-    return inserted(sources, marks, _CONSTRUCT)
+    marked = inserted(sources, marks, _CONSTRUCT)
+    return replace(marked, text=_NO_HOST_CALLS + marked.text)
 
 
 def _constructed(probe: str, size: int, unit: Unit, sources: Sources, to_ptx: ToPtx) -> bytes | None:

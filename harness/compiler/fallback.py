@@ -7,7 +7,7 @@ goes to nvcc: the whole file, or else the device code alone if the host code doe
 import re
 from collections.abc import Callable
 
-from harness.compiler import flags, nvcc, standins
+from harness.compiler import flags, nvcc, standins, torch_types
 from harness.compiler.binary import Binary, Unit
 from harness.compiler.conditions import Conditions, conditions
 from harness.compiler.hostcode import DeviceCode, device_code
@@ -19,6 +19,9 @@ from harness.suite.flags import name_and_value
 _PLACE = re.compile(r".*?:\d+(?=[:\d]*: )")
 _UNDEFINED = re.compile(r'error: identifier "(?!__|typeof)(\w+)" is undefined')
 _PLAIN_MISTAKE = re.compile(r'error: (?:expected a ";"|static assertion failed|#error)|has no kernel .* is undefined')
+_NAME_OF_TORCH = re.compile(
+    r'\A.*(?:namespace "(?:at|c10|torch)\b.* has no member|(?:namespace name|is undefined).*\n.*\b(?:at|c10|torch)::)'
+)
 _GNU_SYNTAX = re.compile(r"__attribute|typeof|asm|__restrict\b|__builtin")
 
 
@@ -30,6 +33,21 @@ class Fallback:
         self._flags = flags.for_nvcc(unit, cc)
 
     def compile(self, with_nvrtc: Callable[[DeviceCode], Binary]) -> Binary:
+        try:
+            return self._without_torch(with_nvrtc)
+        except CellError as error:
+            if not self._lacks_part_of_torch(error):
+                raise
+        self._flags = flags.for_whole_file(self._unit, self._sources, self._cc)
+        return self._nvcc(None)
+
+    def _lacks_part_of_torch(self, error: CellError) -> bool:
+        """Torch's own headers cost nvcc a minute, so they are only for a name that the stand-ins do not have."""
+        if not _NAME_OF_TORCH.search(error.message) or flags.USES_NVRTC in self._unit.options:
+            return False
+        return bool(torch_types.nvcc_options(self._unit, self._sources) and self._headers())
+
+    def _without_torch(self, with_nvrtc: Callable[[DeviceCode], Binary]) -> Binary:
         code = device_code(self._sources, self._unit)
         if flags.USES_NVRTC in self._unit.options:
             return with_nvrtc(code)

@@ -2,9 +2,10 @@
 
 import re
 
+from harness.compiler import torch_types
 from harness.compiler.binary import Unit
 from harness.compiler.probes import is_request
-from harness.compiler.sources import split_macros
+from harness.compiler.sources import Sources, split_macros
 from harness.suite.flags import listed, name_and_value
 
 USES_NVCC = "--compiler=nvcc"
@@ -42,6 +43,12 @@ def for_nvcc(unit: Unit, cc: int) -> list[str]:
     # The GPU decides the architecture. Only a suffix, as in sm_90a, is the user's to add.
     suffix = min(re.findall(rf"_{cc}([af])\b", " ".join(targets)), default="")
     return [f"--gpu-architecture=sm_{cc}{suffix}", *flags]
+
+
+def for_whole_file(unit: Unit, sources: Sources, cc: int) -> list[str]:
+    """As `for_nvcc`, with the installed headers of torch if the host code includes any."""
+    architecture, *flags = for_nvcc(unit, cc)
+    return [architecture, *torch_types.nvcc_options(unit, sources), *flags]
 
 
 def for_nvrtc(unit: Unit, cc: int) -> list[str]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from harness.compiler import cache, dependencies, signature, toolkit, torch_types
+from harness.compiler import cache, dependencies, signature, toolkit
 from harness.compiler.binary import Binary, Unit, code_digest
 from harness.compiler.failure import failure
 from harness.compiler.flags import USES_NVCC
@@ -165,7 +165,7 @@ def run(
     appended: str = "",
 ) -> Iterator[tuple[Path, str]]:
     """Gives the folder in which nvcc has run on the snapshot, and its log."""
-    probes, flags = Probes(unit), [*torch_types.nvcc_options(unit, sources), *flags]
+    probes = Probes(unit)
     # PTX spells out the initial value of each of these, which is the symbol that was asked for.
     lookups = "".join(
         f'extern "C" {{ __device__ const void* harness_symbol_{number} = (const void*)({expression}); }}\n'

@@ -15,7 +15,7 @@ from harness.compiler import cache, nvcc, signature, toolkit
 from harness.compiler.binary import Binary, Unit, code_digest
 from harness.compiler.failure import failure
 from harness.compiler.fallback import Fallback
-from harness.compiler.flags import for_nvcc, for_nvrtc
+from harness.compiler.flags import for_nvrtc, for_whole_file
 from harness.compiler.hostcode import DeviceCode
 from harness.compiler.launcher.build import compile_launcher
 from harness.compiler.named import compile_named
@@ -80,13 +80,13 @@ class Nvrtc:
     def other_files(self, unit: Unit, sources: Sources, cc: int) -> frozenset[Path]:
         """Unless the unit asks for nvcc, a compiler is given no folder but the toolkit's and the system's."""
         if nvcc.OPTION in unit.options:
-            return nvcc.other_files(unit, sources, cc, for_nvcc(unit, cc), self._processes)
+            return nvcc.other_files(unit, sources, cc, for_whole_file(unit, sources, cc), self._processes)
         return frozenset()
 
     def compile(self, unit: Unit, sources: Sources, cc: int, *, as_ptx: bool = False) -> Binary:
         """With `as_ptx`, the image is PTX that names its source lines, and the kernels' resources are not known."""
         if unit.entries:
-            return compile_launcher(unit, sources, cc, for_nvcc(unit, cc), self._processes)
+            return compile_launcher(unit, sources, cc, for_whole_file(unit, sources, cc), self._processes)
         return compile_named(unit, sources, partial(self._compile_unit, cc), as_ptx=as_ptx)
 
     def _compile_unit(self, cc: int, unit: Unit, sources: Sources, as_ptx: bool) -> Binary:
@@ -94,7 +94,9 @@ class Nvrtc:
             options = ("-D__CUDACC_DEBUG__" if each in ("-G", "--device-debug") else each for each in unit.options)
             unit = replace(unit, options=tuple(options))
         if nvcc.OPTION in unit.options:
-            return nvcc.compile_whole(unit, sources, cc, for_nvcc(unit, cc), self._processes, as_ptx=as_ptx)
+            return nvcc.compile_whole(
+                unit, sources, cc, for_whole_file(unit, sources, cc), self._processes, as_ptx=as_ptx
+            )
         fallback = Fallback(unit, sources, cc, self.release[0], self._processes, as_ptx)
         return fallback.compile(lambda code: self._compile_device_code(unit, sources, code, cc, as_ptx))
 
