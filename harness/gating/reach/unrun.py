@@ -105,9 +105,9 @@ def unrun_launchers(
     ours = _launching(head.launchers, kernels)
     gone = []  # or renamed
     for function, (launched, through) in theirs.items():
-        if not (successors := _namesakes(function, sides.base, sides.head, sides.edited)):
+        if not (namesakes := _namesakes(function, sides.base, sides.head, sides.edited)):
             gone.append(function)
-        for successor in successors:  # which may now launch another kernel
+        for successor in namesakes:  # which may now launch another kernel
             ours.setdefault(successor, (launched, through))
     renames = _renamed_kernels(base, head)
     others = {each.name for each in (*theirs, *ours, *base.kernels)}
@@ -125,13 +125,13 @@ def unrun_launchers(
         ]
         if any(old.keys() == new.keys() for old in olds):
             continue
-        old = min(olds, key=lambda old: len(old.keys() ^ new.keys())) if formers else {}
-        causes = [each for text, each in new.items() if text not in old] or [old[text] for text in old.keys() - new]
+        was = min(olds, key=lambda old: len(old.keys() ^ new.keys())) if formers else {}
+        causes = [each for text, each in new.items() if text not in was] or [was[text] for text in was.keys() - new]
         if any(each.name == function.name for each in causes):
             causes = []
-        keys = frozenset(key for kernel in launched for key in cells[kernel])
+        concerned = frozenset(key for kernel in launched for key in cells[kernel])
         names = {kernel.name for kernel in launched}
-        found.append(Unrun(function, tuple(sorted(names)), tuple(sorted(causes, key=_place)), not formers, keys))
+        found.append(Unrun(function, tuple(sorted(names)), tuple(sorted(causes, key=_place)), not formers, concerned))
     return sorted(found, key=lambda each: _place(each.function))
 
 
