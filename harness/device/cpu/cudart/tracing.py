@@ -28,7 +28,8 @@ class Trace:
     failure: tuple[Reason, str] | None = None
     calls: str = ""  # a digest of them, with their arguments
     is_proof: bool = False  # whether they alone decide its results and its time
-    excess: tuple[Reason, str] | None = None  # the limit of the GPU that has made it fail
+    cause: str | None = None  # why the runtime has refused a call, if that has made it fail
+    beyond: Reason | None = None  # if the cause is a limit of the GPU, the reason that a launch would get
 
 
 class _NeedsResultsError(Exception):
@@ -63,7 +64,8 @@ def trace(
             failure=failure,
             calls=tracing.calls.hexdigest(),
             is_proof=is_complete and tracing.is_proof,
-            excess=(refusal.beyond, f"{tracing.place}: {refusal.cause}") if refusal and refusal.beyond else None,
+            cause=refusal.cause if refusal else None,
+            beyond=refusal.beyond if refusal else None,
         )
 
 
