@@ -4,9 +4,11 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from harness import gpus
+from harness.compiler.declarations import words
 from harness.errors import HarnessError, shown
 from harness.gating.reach.codebase import Codebase, stand_in
 from harness.gating.reach.definitions import Definition, Role
@@ -14,7 +16,6 @@ from harness.gating.reach.launchers import Launchers, find, plain_name
 from harness.gating.reach.sides import Sides
 from harness.results import CellKey, grouped
 from harness.suite.cells import Cell
-from harness.suite.model import HostCall, Zero
 from harness.suite.plan import cxx_name
 from harness.suite.scope import Scope
 from harness.text import listed
@@ -41,12 +42,13 @@ class _Suites:
     def __init__(self, code: Codebase, cells: Sequence[Cell]) -> None:
         self.launchers = Launchers(code)
         self.kernels: dict[Definition, set[CellKey]] = defaultdict(set)
-        self.run: set[Definition] = set()
+        self._callers: dict[Definition, set[CellKey]] = defaultdict(set)  # the `host` cells that may run each
         for (source, name, is_host), keys in _entry_points(cells, code.root).items():
             found = find(code, name, source)
             if is_host:
-                reached = self.launchers.reached(found)
-                self.run |= reached
+                reached = self.launchers.reached(found, code.unit(source))
+                for each in reached:
+                    self._callers[each] |= keys
                 found = [each for each in reached if each.role is Role.KERNEL]
             else:
                 own = plain_name(name).rpartition("::")[2]
@@ -54,29 +56,42 @@ class _Suites:
             for kernel in found:
                 self.kernels[kernel] |= keys
 
+    def runs(self, function: Definition, traced: Mapping[CellKey, Collection[str]]) -> bool:
+        """Whether a `host` cell may call it. None does if no case takes the branch that leads to its kernels."""
+        if not (cells := self._callers.get(function)):
+            return False
+        reached = self.launchers.reached([function], self.launchers.code.files)
+        kernels = {each.name for each in reached if each.role in (Role.KERNEL, Role.UNKNOWN)}
+        if not (kernels and all(map(str.isidentifier, kernels)) and cells <= traced.keys()):
+            return True
+        return any(kernels & words(name) for name in {name for key in cells for name in traced[key]})
+
 
 def _entry_points(cells: Sequence[Cell], root: Path) -> dict[tuple[str, str, bool], set[CellKey]]:
-    found = defaultdict(set)
+    found, gpu = defaultdict(set), gpus.table()["H100"]
     for same in grouped(cells, lambda cell: cell.key.variant_key):
         variant = same[0].variant
         if variant.expect or not (variant.source and variant.source.resolve().is_relative_to(root)):
             continue
         source = str(variant.source.resolve().relative_to(root))
-        for step in (step for step in variant.steps if not isinstance(step, Zero)):
-            written = plain_name(step.function if isinstance(step, HostCall) else step.kernel)
-            for cell in same:
-                with contextlib.suppress(HarnessError):  # which is reported when the cell is prepared
-                    name = (
-                        cxx_name(written, step.place, Scope(cell, gpus.table()["H100"])) if "{" in written else written
-                    )
-                    found[source, name, isinstance(step, HostCall)].add(cell.key)
+        for written, cell in product(map(plain_name, variant.entry_points), same):
+            with contextlib.suppress(HarnessError):  # which is reported when the cell is prepared
+                name = cxx_name(written, variant.place, Scope(cell, gpu)) if "{" in written else written
+                found[source, name, bool(variant.host_calls)].add(cell.key)
     return found
 
 
 def unrun_launchers(
-    sides: Sides, of_base: Sequence[Cell], of_head: Sequence[Cell], is_exempt: Callable[[str], bool]
+    sides: Sides,
+    of_base: Sequence[Cell],
+    of_head: Sequence[Cell],
+    traced: Mapping[CellKey, Collection[str]],
+    is_exempt: Callable[[str], bool],
 ) -> list[Unrun]:
-    """Of the kernels that the base's cells run. The launchers in a file that `is_exempt` need no `host:`."""
+    """Of the kernels that the base's cells run. The launchers in a file that `is_exempt` need no `host:`.
+
+    `traced` has the kernels that the head's `host` cells launch, where all of them are known.
+    """
     base, head = _Suites(sides.base, of_base), _Suites(sides.head, of_head)
     kernels: dict[Definition, set[CellKey]] = {}  # the head's, with their cells
     cells: dict[Definition, set[CellKey]] = {}  # of both sides' kernels
@@ -90,16 +105,16 @@ def unrun_launchers(
     ours = _launching(head.launchers, kernels)
     gone = []  # or renamed
     for function, (launched, through) in theirs.items():
-        if not (successors := _namesakes(function, sides.base, sides.head, sides.edited)):
+        if not (namesakes := _namesakes(function, sides.base, sides.head, sides.edited)):
             gone.append(function)
-        for successor in successors:  # which may now launch another kernel
+        for successor in namesakes:  # which may now launch another kernel
             ours.setdefault(successor, (launched, through))
     renames = _renamed_kernels(base, head)
     others = {each.name for each in (*theirs, *ours, *base.kernels)}
 
     found = []
     for function, (launched, through) in ours.items():
-        if function in head.run or is_exempt(function.file):
+        if is_exempt(function.file) or head.runs(function, traced):
             continue
         formers = _namesakes(function, sides.head, sides.base, sides.edited)
         if not (formers or through):
@@ -110,13 +125,13 @@ def unrun_launchers(
         ]
         if any(old.keys() == new.keys() for old in olds):
             continue
-        old = min(olds, key=lambda old: len(old.keys() ^ new.keys())) if formers else {}
-        causes = [each for text, each in new.items() if text not in old] or [old[text] for text in old.keys() - new]
+        was = min(olds, key=lambda old: len(old.keys() ^ new.keys())) if formers else {}
+        causes = [each for text, each in new.items() if text not in was] or [was[text] for text in was.keys() - new]
         if any(each.name == function.name for each in causes):
             causes = []
-        keys = frozenset(key for kernel in launched for key in cells[kernel])
+        concerned = frozenset(key for kernel in launched for key in cells[kernel])
         names = {kernel.name for kernel in launched}
-        found.append(Unrun(function, tuple(sorted(names)), tuple(sorted(causes, key=_place)), not formers, keys))
+        found.append(Unrun(function, tuple(sorted(names)), tuple(sorted(causes, key=_place)), not formers, concerned))
     return sorted(found, key=lambda each: _place(each.function))
 
 
@@ -195,7 +210,7 @@ def launcher_gaps(unrun: Sequence[Unrun], root: Path) -> Iterator[str]:
         yield (
             f"{functions}, which {launch} {kernels}, {change}{cause}, "
             f"and no suite runs {them}.\n"
-            f"{remedy}, or list a test's file under ungated.\n"
+            f"{remedy} (see docs/launchers.md), or list a test's file under ungated.\n"
             "To go ahead without that, give --accept-change or the line  "
             f"Accept-Change: {expression[1:-1] if len(variants) == 1 else expression}"
         )
