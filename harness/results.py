@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from harness.redaction import redacted_fields
 
@@ -74,6 +74,10 @@ class Reason(StrEnum):
 # The cell should have been checked and was not, through no fault of its kernel.
 NO_ANSWER = (Reason.REFERENCE_ERROR, Reason.OUT_OF_MEMORY, Reason.HARNESS_ERROR)
 NOT_ASKED = (Reason.IDENTICAL, Reason.REMOVED, Reason.NOT_RUN)
+
+# What a cell with `reference: base` may be held to, other than a configuration of its group.
+THE_BASE = "the base"
+ITSELF = "itself"  # so its values were not checked
 
 
 class Verdict(StrEnum):
@@ -183,10 +187,22 @@ class Change:
     base_error: Accuracy | None = None
     occupancy: float | None = None
     base_occupancy: float | None = None
+    base_repeatable: bool | None = None  # known only where the head is held to the base, and is not repeatable
+
+
+@dataclass(frozen=True, eq=False)
+class Mismatch:
+    """The NumPy arrays of the launch that gave a wrong result, by the names of the arguments. They are in no JSON."""
+
+    inputs: dict[str, Any]  # as they were before the launch. A scalar has no dimensions
+    actual: dict[str, Any]
+    expected: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class CellResult:
+    mismatch: ClassVar[Mismatch | None] = None  # `with_mismatches` sets it on a cell. As it is no field, no file has it
+
     suite: str
     variant: str
     params: Axes
@@ -217,6 +233,8 @@ class CellResult:
     ratio: float | None = None  # head over base
     accepted: bool = False
     change: Change | None = None
+    held_to: str | None = None  # with `reference: base`
+    same_bits: bool | None = None  # as what it was held to, in every launch of its check
 
     @property
     def key(self) -> CellKey:

@@ -1,11 +1,14 @@
 """Checking a cell: which launches it gets, and which reason a wrong result is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from harness.check.audit import audit
+from harness.check.base_expectation import BaseProblems
 from harness.check.case import CaseData, Problem
 from harness.check.findings import Checked
+from harness.check.mismatch import keep_arrays
 from harness.check.subject import Subject
 from harness.check.trial import Conditions, Trial, TrialRunner
 from harness.check.workspace import Layout, Side
@@ -28,14 +31,26 @@ class Checker:
     """Checks one cell, whose code it keeps loaded."""
 
     def __init__(
-        self, runner: TrialRunner, data: CaseData, cell: Cell, subject: Subject, load_afresh: Callable[[], Subject]
+        self,
+        runner: TrialRunner,
+        data: CaseData | BaseProblems,
+        cell: Cell,
+        subject: Subject,
+        load_afresh: Callable[[], Subject],
+        mismatches: Path | None = None,
     ) -> None:
-        """`load_afresh` gives the same code, without whatever state it has gathered."""
+        """`load_afresh` gives the same code, without whatever state it has gathered.
+
+        The arrays of the launch that fails the cell are left in the folder `mismatches`.
+        """
+        self._mismatches = mismatches
         self._runner, self._data, self._load_afresh = runner, data, load_afresh
         self.cell, self.subject = cell, subject
         self._problems: dict[int, Problem] = {}
 
     def problem(self, draw: int) -> Problem:
+        if isinstance(self._data, BaseProblems):  # cells do not share these, so they must not pile up until the timing
+            return self._data.problem(self.cell, draw)
         if draw not in self._problems:
             self._problems[draw] = self._data.problem(self.cell, draw)
         return self._problems[draw]
@@ -50,7 +65,7 @@ class Checker:
             raise CellError(Reason.UNSUPPORTED, no_launch)
         tallies = [tally for trial in trials for tally in trial.tallies]
         relative = max((tally.error / tally.magnitude for tally in tallies if tally.magnitude), default=0.0)
-        return Checked(
+        checked = Checked(
             workload=self.problem(0).workload,
             accuracy=Accuracy(max(tally.error for tally in tallies), relative),
             repeatable=trials[0].checksums == trials[2].checksums,
@@ -60,9 +75,23 @@ class Checker:
             checksums=trials[0].checksums,
             untried=trials[0].observations.untried,
         )
+        return self._beside_kernel(checked, trials)
+
+    def _beside_kernel(self, checked: Checked, trials: Sequence[Trial]) -> Checked:
+        """With how it compares with the kernel that gave the expected values, if one did."""
+        if (kernel := self.problem(0).outputs[0].expectation.kernel) is None:
+            return checked
+        same_bits = True
+        for conditions, trial in zip((FIRST, OTHER_DATA, OTHER_PLACE), trials, strict=True):
+            for output, checksum in zip(self.problem(conditions.draw).outputs, trial.checksums, strict=True):
+                theirs = output.expectation.kernel
+                same_bits &= theirs is not None and theirs.checksums[output.array.name] == checksum
+        doubt = next((trial.doubt for trial in trials if trial.doubt), None)
+        was_repeatable = None if checked.repeatable else kernel.is_repeatable
+        return replace(checked, same_bits=same_bits, was_repeatable=was_repeatable, doubt=doubt)
 
     def check_after_timing(self) -> None:
-        if wrong := self._trial(AFTER_TIMING).wrong:
+        if wrong := self._deciding_trial(AFTER_TIMING).wrong:
             raise CellError(Reason.UNSTABLE, f"It was right before it was timed, and wrong afterwards: {wrong}")
 
     def _trial(self, conditions: Conditions, subject: Subject | None = None) -> Trial:
@@ -72,11 +101,18 @@ class Checker:
             layout = Layout(Side.END, subject.alignment) if subject.alignment else layout
         return self._runner.trial(subject, self.problem(conditions.draw), layout, conditions)
 
+    def _deciding_trial(self, conditions: Conditions) -> Trial:
+        """One that a failure's message describes, unlike those that then look for the cause."""
+        trial = self._trial(conditions)
+        if trial.results and self._mismatches:
+            keep_arrays(self._mismatches, self._runner.device, self.problem(conditions.draw), trial)
+        return trial
+
     def _fresh_trial(self, conditions: Conditions) -> Trial:
         return self._trial(conditions, self._load_afresh())
 
     def _require(self, conditions: Conditions) -> Trial:
-        trial = self._trial(conditions)
+        trial = self._deciding_trial(conditions)
         if race := trial.observations.race:
             if trial.wrong and trial.wrong.reason is Reason.UNWRITTEN:  # a wrong index, which also makes threads meet
                 raise CellError(Reason.UNWRITTEN, f"{trial.wrong}\n{race}")

@@ -8,7 +8,7 @@ from harness.check.inputs import within
 from harness.check.subject import Subject
 from harness.check.usercode import Watchdog
 from harness.check.workspace import Layout, Staged, Workspace, gather, poison_bits
-from harness.device.protocol import Comparison, Device, Equality, Observations, Order, Tally
+from harness.device.protocol import Block, Comparison, Device, Equality, Observations, Order, Tally
 from harness.results import CellError
 from harness.suite.model import Role
 from harness.suite.values import Array
@@ -27,6 +27,8 @@ class Trial:
     wrong: CellError | None  # a wrong output. Worse faults are raised
     tallies: tuple[Tally, ...]  # one for each output
     observations: Observations
+    results: tuple[Block, ...] = ()  # the outputs, if it has failed. The next launch overwrites them
+    doubt: str | None = None  # why an output could not be judged
 
     @property
     def checksums(self) -> tuple[int, ...]:
@@ -66,13 +68,16 @@ class TrialRunner:
         for buffer in kept:
             if next(tallies).wrong:
                 raise diagnosis.modified_input(device, staged, buffer)
-        final_tallies = []
+        final_tallies, doubt = [], None
         for output, comparison, first in zip(problem.outputs, comparisons, tallies, strict=True):
             final, tally = output.expectation.refine_until_decided(device, comparison, first, output.arithmetic)
             final_tallies.append(tally)
-            if tally.wrong:
-                return Trial(diagnosis.wrong_output(device, output, final, tally), tuple(final_tallies), observations)
-        return Trial(None, tuple(final_tallies), observations)
+            if own_doubt := output.expectation.doubt(final, tally, output.arithmetic):
+                doubt = doubt or own_doubt
+            elif tally.wrong:
+                wrong = diagnosis.wrong_output(device, output, final, tally)
+                return Trial(wrong, tuple(final_tallies), observations, tuple(blocks))
+        return Trial(None, tuple(final_tallies), observations, tuple(blocks) if observations.race else (), doubt)
 
     def _kept_buffers(self, staged: Staged) -> list[Array]:
         """The buffers that must now equal their originals. Views that may be written are put back first."""

@@ -33,11 +33,11 @@ def draft_call(
     fixed: Mapping[str, Value],
     *,
     by_keyword: bool = False,
-    is_untyped: bool = False,
+    takes_floats: bool = False,
 ) -> Call:
     """`arguments` go by the function's parameters, and `fixed` has values for those that keep their defaults.
 
-    `names` are the wrapper's and that of what it calls. Code that `is_untyped`, as Triton's is, takes any float.
+    `names` are the wrapper's and that of what it calls. With `takes_floats`, that is the type of other arrays.
     """
     scalars = {name: scalar_value(each) for name, each in arguments.items() if isinstance(each, Scalar)}
 
@@ -49,7 +49,7 @@ def draft_call(
     taken = [each.name for each in arguments.values()]
     settled = settle([each for each in arguments.values() if isinstance(each, Array)], read, taken)
     for array in settled.arrays.values():
-        if array.dtype is None and is_untyped and not array.uses & {"equal", "escape"}:
+        if array.dtype is None and takes_floats and "equal" not in array.uses:
             array.dtype = "float32"
         elif array.dtype is None and settled.facts.dtypes:
             array.dtype = GENERIC

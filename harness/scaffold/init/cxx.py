@@ -192,8 +192,11 @@ class File:
         typed = self._typed(_declared(f"{kind.replace('.', '::')} value", ""), set())
         if dtype := dtypes.find(typed.dtype):
             return dtype.size * typed.lanes
-        is_defined = self._definitions(kind, Role.TYPE, Role.VALUE)
-        return self._number(kind, f"sizeof({kind})") if is_defined else None
+        return self._number(kind, f"sizeof({kind})") if self._is_type(kind) else None
+
+    def _is_type(self, name: str) -> bool:
+        found = self._definitions(name, Role.TYPE, Role.VALUE)
+        return any(each.role is Role.TYPE or each.words & {"typedef", "using"} for each in found)
 
     def _constant(self, name: str) -> Value:
         """A number, a type or a kernel. The compiler is asked for one whose definition depends on an #if."""
@@ -213,10 +216,10 @@ class File:
             self._pending.remove(name)
             if isinstance(value, Size | str) or {"::", "sizeof"}.isdisjoint(*values):
                 return value
-        if any(values) or (owner and self._definitions(owner, Role.VALUE, Role.TYPE)):
+        if any(values) or self._is_type(owner):
             number = self._number(owner or name, name)
             return Data() if number is None else Size.of(number)
-        if self._definitions(name, Role.VALUE):
+        if self._is_type(name):
             return self._typed(Parameter(name, name), set()).dtype or Data()
         return Data()
 

@@ -18,6 +18,7 @@ _ROUNDS_UP = re.compile(r"cdiv|ceil_?div|i?div_?(?:up|ceil|round_?up)", re.I)
 _REQUIRES = re.compile(r"require|\w*ASSERT\w*|TORCH_CHECK|AT_CHECK|STD_TORCH_CHECK")
 _NEEDS_POSITIVE = re.compile(r"_*(?:log|log2|log10|r?sqrt|pow)f?")
 _CONVERTS = re.compile(r"u?int\d*(?:_t)?|long|size_t|float\d*|double|_*\w+2(?:float|half|bfloat16)\w*|multiple_of")
+_HARMLESS = re.compile(r"check|guard|device|stream|print|^_*(?:[fdh]?(?:fma|mul|add|sub|div)|exp|sin|cos|tan)", re.I)
 _TORCH_TYPES = {"byte": "uint8", "scalar_t": GENERIC}
 _DISPATCHED = {"FLOATING": ["float32", "float64"], "ALL": ["float32", "float64"], "INTEGRAL": ["int32", "int64"]}
 
@@ -137,22 +138,20 @@ def call(reader: "Reader", name: str, arguments: Sequence[Value], keywords: Mapp
                 if isinstance(value, Pointer):
                     is_on_device = isinstance(target, Pointer) and isinstance(source, Pointer)
                     value.array.uses.update([use] if is_on_device else [use, "host"])
+        case _, [Pointer() as pointer, *_] if frame.on_device and re.fullmatch(r"__ld\w+|load", name):
+            return reader.access(pointer, "read")
+        case _, [Pointer() as pointer, *_] if frame.on_device and re.fullmatch(r"__st\w+|store", name):
+            reader.access(pointer, "write")
+        case _, [Pointer() as pointer, *_] if frame.on_device and re.match(r"(?:gpuA|a)tomic", name):
+            reader.access(pointer, "read", "write")
         case _:
             return None if frame.on_device else tensors.function(reader, name, arguments, keywords)
     return Data()
 
 
 def unknown_call(reader: "Reader", name: str, arguments: Sequence[Value]) -> Value:
-    """A function whose code was not read. Loads, stores and atomics go by their names."""
-    if arguments and isinstance(pointer := arguments[0], Pointer) and reader.frame.on_device:
-        if re.fullmatch(r"__ld\w+|load", name):
-            return reader.access(pointer, "read")
-        if re.fullmatch(r"__st\w+|store", name):
-            return reader.access(pointer, "write")
-        if "atomic" in name.lower():
-            reader.access(pointer, "read", "write")
-            return Data()
+    """A function whose code was not read may do anything with its arguments, unless its name says otherwise."""
     is_library_call = not reader.frame.on_device and not reader.frame.function.is_cxx
-    if not is_library_call and not re.search("check|guard|device|stream|print", name, re.I):
+    if not is_library_call and not _HARMLESS.search(name):
         reader.escape(tuple(arguments))
     return Data()

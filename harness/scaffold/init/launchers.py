@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness import dtypes
-from harness.errors import shown
 from harness.gating.reach.definitions import Definition, Role
 from harness.scaffold.init.arguments import Operation, Scalar, cases_and_args, suite_name
 from harness.scaffold.init.calls import scalar_value
@@ -132,7 +131,7 @@ def _draft(files: Files, definition: Definition, kernels: Iterable[Definition], 
     tested = {word for file in files.code.unit(definition.file) for each in files.code.definitions(file) for word in each.conditions}
     notes = ()
     if open_macros := sorted(flags.undecided & tested):
-        notes = (f"{shown(flags.origin or root)} may also define {', '.join(open_macros)}. Add those of your build to options.",)
+        notes = (f"The build may also define {', '.join(open_macros)}. Add those of your build to options.",)
     suite = {**head, "reference": BASE, **keys, "variants": {definition.name: variant}}
     return Draft(definition.name, definition.file, frozenset((each.file, each.name) for each in kernels), suite, notes=notes)
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from harness.files import read_text
@@ -73,6 +73,7 @@ class Project:
         self._code = Codebase(root, paths, Texts())
         self._builds, self._launchers = Builds(root, self.names), Launchers(self._code)
         self._files = Files(self._code, self._flags)
+        self._compiled, self._reached = frozenset(paths), cache(self._reach)
         self.unread: list[str] = []  # the functions that were too involved to follow
 
     def name_of(self, file: Path) -> str:
@@ -145,17 +146,21 @@ class Project:
             return None
 
     def _drafts_for(self, kernel: Definition) -> Iterator[Draft]:
-        """Its outermost launchers that a suite can call. Failing that its bindings, and failing that a launch."""
+        """The launchers that a suite can call, or what picks among them. Failing that its bindings, and failing that a launch."""
         launchers = self._launchers.of(kernel)
         bound = [each for each in self._bindings if kernel in self._reached(each.function)]
         found: list[Draft] = []
         covered: set[Definition] = set()
-        callable_ = [each for each in launchers if self._is_callable(each, kernel)]
-        for launcher in sorted(callable_, key=lambda each: (-len(self._reached(each)), each.file, each.line)):
+        direct = [each for each, names in launchers.items() if names]
+        homes = {each.file for each in direct}
+        dispatchers = [each for each in launchers if each not in direct and each.file in homes and not each.has_launch]
+        dispatchers.sort(key=lambda each: (-len(self._reached(each)), each.file, each.line))
+        direct.sort(key=lambda each: (each.file, each.line))
+        for launcher in (each for each in (*dispatchers, *direct) if self._is_callable(each, kernel)):
             if launcher not in covered and not (bound and self._prefers_calls):
                 draft = self._attempt(launcher.name, partial(draft_host, self._files, launcher, self._run_by(launcher)))
                 found += [draft] if draft else []
-                covered |= self._reached(launcher) if draft else set()
+                covered |= self._reached(launcher) if draft and launcher in dispatchers else set()
         for binding in () if found else bound:
             kernels = frozenset((each.file, each.name) for each in self._run_by(binding.function))
             draft = self._attempt(binding.name, partial(draft_binding, binding, kernels, self._files, self._builds))
@@ -175,8 +180,8 @@ class Project:
     def _is_class(self, name: str, file: str) -> bool:
         return any(each.role is Role.TYPE for each in self._code.visible(name, file))
 
-    def _reached(self, function: Definition) -> set[Definition]:
-        return self._launchers.reached([function], self._code.files)
+    def _reach(self, function: Definition) -> set[Definition]:
+        return self._launchers.reached([function], self._compiled)
 
     def _run_by(self, function: Definition) -> list[Definition]:
         return [each for each in self._reached(function) if each.role is Role.KERNEL]

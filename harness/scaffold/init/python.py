@@ -15,6 +15,7 @@ from harness.scaffold.init.draft import BASE, Draft, Wrapper
 from harness.scaffold.init.facts import Array, Data, Function, Pointer, Value
 from harness.scaffold.init.reading import Reader, callee
 from harness.scaffold.init.sizes import Size
+from harness.scaffold.writer import Mark
 
 _MAKES_KERNEL = ("RawKernel", "get_function", "ElementwiseKernel", "ReductionKernel")
 _IS_JIT = re.compile(r"\b(?:jit|rawkernel|fuse)\b")
@@ -45,9 +46,10 @@ class Module:
     def _is_kernel(function: ast.FunctionDef) -> bool:
         return any(_IS_JIT.search(ast.unparse(each).partition("(")[0]) for each in function.decorator_list)
 
-    def _function(self, name: str, arguments: int | None = None) -> Function | None:  # noqa: ARG002
-        if found := self._functions.get(name):
-            return self._read(found)
+    def _function(self, name: str, arguments: int | None = None) -> Function | None:
+        """A C++ kernel is found only by its name alone, which is how CuPy asks for one."""
+        if arguments is not None:
+            return self._read(self._functions[name]) if name in self._functions else None
         code = self._files.code
         named = (file for file in code.files if name in code.text(file) and "__global__" in code.text(file))
         for file in (self._embedded.seen_from(self.file), *map(self._files.seen_from, named)):
@@ -109,7 +111,7 @@ class Module:
                 fixed[each.arg] = Size.of(number) if isinstance(number, int) else Data()
         own = wrapper_name(name.removesuffix(".apply"))
         by_keyword = bool(fixed or listed.kwonlyargs)
-        call = draft_call(function, arguments, (own, f"module.{name}"), fixed, by_keyword=by_keyword, is_untyped=self._uses_triton)
+        call = draft_call(function, arguments, (own, f"module.{name}"), fixed, by_keyword=by_keyword, takes_floats=self._uses_triton or "float32" in ast.unparse(definition))
         folder, module = _import_path(self._files.code.root / self.file)
         library = "import cupy  # noqa: F401 (so that the arguments are CuPy's arrays)" if self._uses_cupy else "import torch  # noqa: F401"
         if self._uses_triton:
@@ -135,6 +137,8 @@ def _argument(parameter: ast.arg, default: ast.expr | None, probe: Array) -> Arr
     is_array = re.fullmatch(r"(?:\w+\[)?[\w.]*(?:Tensor|ndarray)\]?(?: \| None)?", annotation)
     if is_array or (annotation not in _SCALARS and value is None and probe.uses & {"tensor", "read", "write"}):
         return Array(name)
+    if default is None and re.fullmatch("num_warps|num_stages|BLOCK.*", name):
+        return Scalar(name, "int64", Mark(f"Give the value of {name} that your project uses."))
     if isinstance(value, bool) or (isinstance(value, float) and value in (0, 1)):
         return Scalar(name, _SCALARS[type(value).__name__], hint=f"Its default is {value}.")
     return None if default else Scalar(name, _SCALARS.get(annotation, "" if annotation else None))

@@ -115,11 +115,14 @@ class Reader:
                     self.facts.labels.setdefault(value.factor, name)
                 self.frame.variables[name] = self._kept(value) if self.frame.on_device else value
             case ast.Tuple(elts=targets):
-                items = tensors.unpacked(value, len(targets))
+                items = tensors.unpacked(value, len(targets))  # a starred name takes one dimension
                 for each, item in zip(targets, items, strict=True):
                     self._assign(each, item)
+            case ast.Starred(value=starred):
+                self._assign(starred, (value,))
             case ast.Subscript():
-                self.escape(value)
+                if isinstance(value, Pointer) and self.frame.function.is_cxx:
+                    self.escape(value)
                 self._subscript(target, "write")
             case ast.Attribute(value=ast.Subscript() as element):
                 self._subscript(element, "write")
@@ -186,6 +189,8 @@ class Reader:
         if isinstance(value, Pointer):
             value.array.uses.add("escape")
             value.array.extents[None].append(None)
+        elif isinstance(value, Data):
+            self.steers(value)
         elif isinstance(value, tuple | dict):
             for item in value.values() if isinstance(value, dict) else value:
                 self.escape(item)
@@ -244,6 +249,8 @@ class Reader:
                 return self.test(node)
             case ast.Subscript():
                 return self._subscript(node, "read")
+            case ast.Starred(value=starred):
+                return self.value(starred)
             case ast.Call():
                 return self._call(node)
         values = [self.value(child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]

@@ -117,11 +117,10 @@ def function(reader: "Reader", name: str, given: Sequence[Value], keywords: Mapp
 
 def _shape(given: Sequence[Value], former: tuple[Size, ...] | None = None) -> tuple[Size, ...] | None:
     """That which a call's arguments give. A dimension of -1 takes what is left of the `former` shape."""
-    match given:
-        case [Shape() as shape]:
-            return shape.of.dimensions
-        case [tuple() as items]:
-            return _shape(items, former)
+    for at, value in enumerate(given):
+        if isinstance(value, Shape | tuple):
+            items = value.of.dimensions or (Data(),) if isinstance(value, Shape) else value
+            return _shape([*given[:at], *items, *given[at + 1 :]], former)
     sizes = [size for size in given if isinstance(size, Size) and not size.varies]
     others = product(size for size in sizes if size.number != -1)
     if not sizes or len(sizes) != len(given) or not others.terms or (Size.of(-1) in sizes and not former):
