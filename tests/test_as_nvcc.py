@@ -12,7 +12,6 @@ from harness.compiler.binary import Unit
 from harness.compiler.hostcode import device_code
 from harness.compiler.nvrtc import Nvrtc
 from harness.compiler.pool import Pool
-from harness.compiler.probes import member_option
 from harness.compiler.signature import Parameter, bind
 from harness.compiler.sources import snapshot
 from harness.errors import HarnessError
@@ -126,12 +125,6 @@ def test_the_cache_follows_the_system_headers_that_nvcc_has_read(nvrtc, tmp_path
     assert found == [(1, 0), (0, 0), (1, 4)]
     monkeypatch.setenv("CPATH", str(system))  # which the gate would not know of
     assert "two.h under include:" in refusal(nvrtc, tmp_path, source.read_text()).message
-
-
-def test_a_member_that_is_not_public_is_called_so(nvrtc, tmp_path):
-    text = "class P { protected: float a; };\n__global__ void twice(P p) {}"
-    error = refusal(nvrtc, tmp_path, text, (member_option("twice#0", ".a"),))
-    assert (error.reason, "is not public" in error.message) == ("signature", True)
 
 
 def test_a_launch_that_leaves_out_a_default_is_told_so():

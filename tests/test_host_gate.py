@@ -51,6 +51,7 @@ KINDS = {
     "reworded": (PLAIN, "{ int blocks = (n + 63) / 64; go(n, x, y, blocks); }"),
     "larger_grid": (PLAIN, "go(n, x, y, 4);"),
     "other_block": (PLAIN, "go(n, x, y, 4, 32);"),
+    "when_less_aligned": (PLAIN, "go(n, x, y, size_t(x) % 32 ? 4 : 2);"),
     "wrong_when_large": (PLAIN, "go(n, x, y, n > 100 ? 1 : 2);"),
     "grid_for_few_sms": (PLAIN, "go(n, x, y, SMS < 100 ? 1 : 2);"),
     "argument_for_old_gpus": (PLAIN, "go(MAJOR < 8 ? 64 : n, x, y);"),
@@ -117,6 +118,7 @@ def of(run, variant):
         ("reworded", "identical identical", 0, ""),
         ("larger_grid", "checked slower", 1, ""),
         ("other_block", "checked unchanged", 0, ""),
+        ("when_less_aligned", "checked unchanged", 0, ""),
         ("wrong_when_large", "identical broken", 1, "y was not written in 64 of 128"),
         ("grid_for_few_sms", "broken unchanged", 1, "For T4, on the CPU device: y was not written"),
         ("argument_for_old_gpus", "broken unchanged", 1, "For T4, on the CPU device: y was not written"),
@@ -144,7 +146,14 @@ def test_both_sides_are_timed_and_their_resources_are_those_of_their_launches(on
 
 def test_without_a_gpu_only_the_same_calls_pass(gate):
     run = gate("edited", Options("cpu", targets=(H100, T4)))
-    codes = {"reworded": 0, "larger_grid": 3, "other_block": 3, "wrong_when_large": 3, "never_fitted": 3}
+    codes = {
+        "reworded": 0,
+        "larger_grid": 3,
+        "other_block": 3,
+        "when_less_aligned": 3,
+        "wrong_when_large": 3,
+        "never_fitted": 3,
+    }
     assert {name: of(run, name).exit_code for name in KINDS} == dict.fromkeys(KINDS, 1) | codes
 
 

@@ -156,6 +156,6 @@ def test_nvcc_gives_the_same_cubin_anywhere_and_sees_errors_in_host_code(nvrtc, 
 
 
 def test_without_a_toolkit_nvcc_is_unsupported(nvrtc, tmp_path, no_nvcc):
-    with pytest.raises(CellError, match="needs a CUDA toolkit") as caught:
+    with pytest.raises(CellError, match="need a CUDA toolkit") as caught:
         build(nvrtc, tmp_path, KERNEL, (nvcc.OPTION,))
     assert caught.value.reason == "unsupported"

@@ -79,9 +79,6 @@ def _not_found(errors: list[str], unit: Unit, sources: Sources) -> CellError:
         kernel, _, position = owner.rpartition("#")
         what = f"parameter {int(position) + 1} of {kernel}" if kernel else f'the variable "{owner}"'
         what = f'the member "{path.lstrip(".")}" of {what}' if path else what
-        if "is inaccessible" in cause:
-            remedy = "Make it public, or pass the struct from a launcher under host: (see docs/launchers.md)."
-            return CellError(Reason.SIGNATURE, f"{where}: {what} is not public, so a launch cannot set it. {remedy}")
         if path or not kernel:  # otherwise it is the kernel's name that has failed
             return CellError(Reason.SIGNATURE, f"{where}: {what} was not found ({cause}). Check its name and place.")
     remedy = suggest(missing[0], defined) if missing else "Check its namespace, template arguments and any #if."

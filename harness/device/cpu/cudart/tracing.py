@@ -18,6 +18,7 @@ from harness.suite.plan import Plan, PlannedLaunch
 
 _FIRST_ADDRESS, _STEP = 2**44, 2**21  # nothing is mapped there
 _ROUNDS = 3  # a launcher's first calls may set things up
+_OFFSET = 16  # the least alignment that a launcher's arrays get
 _MOST_LAUNCHES = 256  # that differ
 
 
@@ -45,7 +46,8 @@ def trace(
 ) -> Trace:
     """`calls` gives the plan's calls for the addresses of its buffers."""
     tracing, is_complete, failure = _Tracing(gpu, kernels), False, None
-    codes = calls({buffer.name: tracing.unmapped(buffer.nbytes) for buffer in plan.buffers})
+    addresses = {buffer.name: tracing.unmapped(buffer.nbytes + _OFFSET) for buffer in plan.buffers}
+    codes = calls(addresses)
     with contextlib.closing(Loaded(stand_in, tracing)) as loaded:
         try:
             for _ in range(_ROUNDS):
@@ -58,8 +60,11 @@ def trace(
         except CellError as error:
             failure = None if error.reason is Reason.UNSUPPORTED else (error.reason, error.message)
         refusal = loaded.refusal if failure else None
+        launches = tuple(tracing.launches)
+        if is_complete:  # a launcher may have a branch for arrays that are less aligned, which a check can take
+            tracing.note_calls(loaded, calls({name: address + _OFFSET for name, address in addresses.items()}))
         return Trace(
-            launches=tuple(tracing.launches),
+            launches=launches,
             is_complete=is_complete,
             failure=failure,
             calls=tracing.calls.hexdigest(),
@@ -79,6 +84,17 @@ class _Tracing(Runtime):
     def unmapped(self, size: int) -> int:
         address, self._end = self._end, self._end + (size // _STEP + 1) * _STEP
         return address
+
+    def note_calls(self, loaded: Loaded, codes: Sequence[HostCode]) -> None:
+        """For the digest alone, so a failure is only noted."""
+        self.has_worked = self.has_waited = False
+        try:
+            for code in codes:
+                loaded.call(code)
+        except _NeedsResultsError:
+            self.is_proof = False
+        except CellError as error:
+            self._record(error.reason)
 
     def _record(self, *event: object) -> None:
         self.calls.update(repr(event).encode())
