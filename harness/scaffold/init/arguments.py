@@ -176,6 +176,8 @@ class _Draft:
 
     def _init(self, array: Array) -> object:
         dtype = dtypes.find(array.dtype)
+        if {"table", "compared"} <= array.uses:
+            return Mark(f"The values of {array.name} decide a branch. Give realistic ones, as in uniform(1, 2).")
         if not dtype or dtype.is_float or dtype.kind == "bool":
             return "uniform(0.5, 2)" if "positive" in array.uses and (not dtype or dtype.is_float) else None
         if array in self._indexing():

@@ -176,7 +176,7 @@ class File:
             fields = [each for each in inside if each.role is Role.VALUE and not each.words & {"static", "using"}]
             members = tuple(member for each in fields for member in self._variables(each, depth + 1))
             is_open = "class" not in struct.tokens or "private" not in self._code.text(struct.file)
-            return replace(parameter, members=members if is_open and ":" not in struct.tokens else ())
+            return replace(parameter, members=members if is_open and not re.match("[^{]* : ", struct.text) else ())
         aliases = self._definitions(kind, Role.VALUE, Role.MACRO)
         if len({each.tokens for each in aliases}) == 1 and not aliases[0].conditions:
             written = " ".join(word for word in aliases[0].tokens if word not in (kind, *"#=;", "define", "using"))
@@ -216,7 +216,7 @@ class File:
             self._pending.remove(name)
             if isinstance(value, Size | str) or {"::", "sizeof"}.isdisjoint(*values):
                 return value
-        if any(values) or self._is_type(owner):
+        if any(each and {";", "{", "do"}.isdisjoint(each) for each in values) or self._is_type(owner):
             number = self._number(owner or name, name)
             return Data() if number is None else Size.of(number)
         if self._is_type(name):
@@ -245,8 +245,7 @@ def _compiled(path: Path, flags: Flags, parameter: str) -> Kernel | None:
     try:
         sources, compiler = snapshot(path, flags.include, options), Nvrtc()
         binary = with_named_headers(sources, lambda each: compiler.compile(unit, inserted(each, [], question), 90))
-    except (MissingCompilerError, CellError, OSError) as e:
-        print("ASKFAIL", parameter, str(e)[:400])
+    except (MissingCompilerError, CellError, OSError):
         return None
     return binary.kernels["harness_question"]
 

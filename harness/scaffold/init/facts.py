@@ -20,8 +20,9 @@ class Array:
     least_rank: int = 0  # that the code's use of its dimensions implies
     like: "Array | None" = None  # the tensor whose type it has
     is_const: bool = False
-    # "read", "write", "clear", "escape" into code that was not read, "scatter", "host", "tensor",
-    # and for its elements "index", "steer" (a branch or a loop), "equal" (to something) and "positive".
+    # What is done to it: "read", "write", "clear", "scatter", "host" (access), "escape" (into code that was not read).
+    # What it is: a "tensor" with a shape of its own, or a "table" within a struct or in constant memory.
+    # What its elements do: "index", "steer" (a branch or a loop), be "compared" or "equal", or need to be "positive".
     uses: set[str] = field(default_factory=set)
     # One past the highest index of each access, by dimension. The key None is for a flat pointer.
     extents: dict[int | None, list[Size | None]] = field(default_factory=lambda: defaultdict(list))

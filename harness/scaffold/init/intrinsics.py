@@ -122,6 +122,8 @@ def call(reader: "Reader", name: str, arguments: Sequence[Value], keywords: Mapp
             if left.number is not None and right.number is not None:
                 return Size.of((min if name.lower() == "min" else max)(left.number, right.number))
             return Size.of(f"{name.lower()}({left}, {right})")
+        case "__mul24" | "__umul24", [Size() as left, Size() as right]:
+            return left * right
         case _, [Size() as size, Size() as divisor] if _ROUNDS_UP.fullmatch(name):
             return cdiv(size, divisor) if divisor.terms and not (size.varies or divisor.varies) else Data()
         case _, [Size() | Data() as value, *_] if _CONVERTS.fullmatch(name) and not re.fullmatch(r"\D+[234]", name):

@@ -66,14 +66,14 @@ class _Arguments:
         if not parameter.is_plain:
             return Data(), Mark(f"Pass {parameter.name}, a {parameter.kind}. docs/launchers.md has recipes.")
         if parameter.members:
-            members = {each.name: self.add(each) for each in parameter.members}
+            members = {each.name: self.add(each) for each in parameter.members if not each.default}  # others keep theirs
             return {key: pair[0] for key, pair in members.items()}, {key: pair[1] for key, pair in members.items()}
         if parameter.indirection or parameter.extents:
             array = self._tensors[name].array if name in self._tensors else Array(name, parameter.dtype)
             array.is_const, array.rank = parameter.is_const or bool(parameter.extents), parameter.rank or None
             if parameter.extents:
                 array.shape = self._shape(parameter)
-                array.uses.add("tensor")
+                array.uses.update(("tensor", "table"))
             self.declared[name] = array
             return Pointer(array, step=parameter.lanes, axis=0 if parameter.rank else None), name
         if parameter.lanes > 1:

@@ -182,14 +182,14 @@ class Reader:
         elif isinstance(value, Size):
             for array in self.indices.arrays_in(value):
                 array.uses.add(use)
-        elif isinstance(value, Data) and len(value.arrays) == 1 and use == "equal":
-            value.arrays[0].uses.add(use)
+        elif isinstance(value, Data) and len(value.arrays) == 1:
+            value.arrays[0].uses.add("equal" if use == "equal" else "compared")
 
     def escape(self, value: Value) -> None:
         if isinstance(value, Pointer):
             value.array.uses.add("escape")
             value.array.extents[None].append(None)
-        elif isinstance(value, Data):
+        elif isinstance(value, Data) and value.scalar:
             self.steers(value)
         elif isinstance(value, tuple | dict):
             for item in value.values() if isinstance(value, dict) else value:
@@ -328,7 +328,8 @@ class Reader:
         if isinstance(owner, Shape | tuple):
             return tensors.item(owner, index)
         if not isinstance(owner, Pointer):
-            return Data() if self.frame.function.is_cxx else owner  # as in Triton's offsets[:, None]
+            is_same = isinstance(owner, Data) or not self.frame.function.is_cxx  # as in Triton's offsets[:, None]
+            return owner if is_same else Data()
         if not self.frame.function.is_cxx:
             if use == "write":
                 owner.array.uses.add("write")
