@@ -210,6 +210,7 @@ def test_what_has_no_answer_says_why_and_what_to_do(gated):
     for name, cause in causes.items():
         (cell,) = cells_of(gated, name)
         assert cause in cell.message
+        assert cell.replay.startswith(f"harness gate --base {gated.base[:12]} ")
         assert f"Accept-Change: suite == '{name}'" in cell.message
         assert replace(gated, cells=(cell,), gaps=()).exit_code == (1 if name == "other_value" else 3)
     assert [gap.partition("/")[0] for gap in gated.gaps] == ["only_nans"]

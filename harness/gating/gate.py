@@ -1,6 +1,7 @@
 """`harness gate`: the pipeline for two checkouts at once, with paired timing, and verdicts at the end."""
 
 import contextlib
+import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,8 +31,8 @@ from harness.project.git import Repository
 from harness.project.provenance import Provenance, provenance, rechecked
 from harness.results import Reason, Run
 from harness.settings import Settings
-from harness.suite.cells import expand
-from harness.suite.model import Suite
+from harness.suite.cells import Cell, expand
+from harness.suite.model import Base, Suite
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,7 @@ def conclude(comparison: Comparison, findings: GateFindings, origin: Provenance)
 
     verdicts = Verdicts(findings, list(cells.values()), base.faulty)
     results = [verdicts.given(cells[result.key], result) for result in run.cells]
+    results = [_replayed_in_gate(cells[each.key], each, base, policy) for each in results]
     results = with_held([*results, *findings.removed], findings.held.results)
     results = with_accepted(results, policy.accept, selection.every, base, comparison.options)
     accepted = change_notices(policy.accept_change, selection.every, base, comparison.options)
@@ -150,6 +152,15 @@ def conclude(comparison: Comparison, findings: GateFindings, origin: Provenance)
         gaps=(*run.gaps, *findings.held.gaps),
     )
     return with_unseen(run, findings, base, comparison.head, selection, policy.accept_change, comparison.options)
+
+
+def _replayed_in_gate(cell: Cell, result: CellResult, base: Checkout, policy: Policy) -> CellResult:
+    """`harness run` has no base, and would not show that a result differs from the base's."""
+    if not isinstance(cell.variant.reference, Base) or result.reason not in (Reason.MISMATCH, Reason.REFERENCE_ERROR):
+        return result
+    accepted = ["--accept-change", policy.accept_change] if policy.accept_change else []
+    command = shlex.join(["harness", "gate", "--base", (base.commit or "")[:12], *accepted])
+    return replace(result, replay=result.replay.replace("harness run", command, 1))
 
 
 def _unchecked(change: CellChange, interrupted: bool) -> CellFindings:

@@ -164,7 +164,9 @@ def reads_so_far(cell: Cell, context: RunContext) -> Reads:
 def _borrowed_by_base(cell: Cell, context: RunContext) -> Reads:
     """The files of the working tree that were read by a call of the base, whose result the cell was held to."""
     bases = context.bases.get(cell)
-    calls = (replace(cell, variant=replace(cell.variant, call=each.variant.call)) for each in bases.cells) if bases else ()
+    calls = (
+        (replace(cell, variant=replace(cell.variant, call=each.variant.call)) for each in bases.cells) if bases else ()
+    )
     told = (_own_reads(each, context) for each in calls if each.variant.call)
     return frozenset(read for reads in told for read in reads if read.use is Use.BORROWED)
 

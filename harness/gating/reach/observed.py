@@ -30,7 +30,9 @@ def note_observed(reads: Reads, cells: Sequence[Cell], twins: Mapping[Cell, Cell
 
 def note_borrowed(reads: Reads, cells: Sequence[Cell], findings: GateFindings) -> None:
     """The files of the working tree that the base's Python read when it ran beside the head's."""
-    held = [(key, each) for key, each in findings.head.cells.items() if each.checked and each.checked.held_to == THE_BASE]
+    held = [
+        (key, each) for key, each in findings.head.cells.items() if each.checked and each.checked.held_to == THE_BASE
+    ]
     for found in grouped([*findings.base.cells.items(), *held], lambda item: item[1].reads):
         if files := [Path(read.path) for read in found[0][1].reads if read.use is Use.BORROWED]:
             keys = {key for key, _ in found}
