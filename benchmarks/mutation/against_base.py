@@ -59,7 +59,7 @@ def _share(work: Callable[[_Job, CellRunner], list[_Answer]], device: str, jobs:
 
 
 def _in_parallel(work: Callable[[_Job, CellRunner], list[_Answer]], jobs: Sequence[_Job], device: str) -> list[_Answer]:
-    count = min(len(jobs), len(os.sched_getaffinity(0)))
+    count = min(len(jobs), len(os.sched_getaffinity(0))) or 1
     os.environ["OMP_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
         shares = pool.map(partial(_share, work, device), (jobs[start::count] for start in range(count)))

@@ -1,11 +1,15 @@
 """Small changes to the bundled kernels, drawn from a seed."""
 
+import itertools
+import multiprocessing
+import os
 import random
 import re
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.command import ROOT
@@ -122,31 +126,47 @@ def _sites(file: Path, kind: str) -> Iterator[tuple[int, int, str]]:
 
 def draw(seed: int, count: int, folder: Path) -> list[Mutant]:
     """Kinds take turns. A change counts only if it compiles, and alters the code of the variant it is drawn for."""
-    chance, seen = random.Random(seed), set()
+    candidates, seen = _candidates(seed, 100 * count), set()
     mutants: list[Mutant] = []
-    originals: dict[tuple[str, str], tuple[Unit, str]] = {}
-    for attempt in range(100 * count):
-        kind, key = list(KINDS)[attempt % len(KINDS)], chance.choice(sorted(variants()))
-        variant = variants()[key]
-        if key not in originals:
-            units = [prepare_cell(cell, GPU).unit for cell in expand(suites()[key[0]]) if cell.variant is variant]
-            unit = next(filter(None, reversed(units)))
-            originals[key] = unit, _code(compiled(variant, unit))
-        unit, original = originals[key]
-        sites = [(file, *site) for file in snapshot(unit.source, (), ()).files for site in _sites(file, kind)]
-        if not sites or (site := chance.choice(sites)) in seen:
-            continue
-        file, start, end, text = site
-        mutant = Mutant(len(mutants), key[0], key[1], kind, str(file.relative_to(ROOT / "kernels")), start, end, text)
-        try:
-            if _code(compiled(mutant.variant_in(folder), unit)) != original:
-                seen.add(site)
-                mutants.append(mutant)
-        except CellError:
-            continue
-        if len(mutants) == count:
-            break
+    originals: dict[tuple[str, str], Future[str]] = {}
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")) as pool:
+        while batch := list(itertools.islice(candidates, count - len(mutants))):
+            for key in {(each.suite, each.variant) for each in batch} - originals.keys():
+                originals[key] = pool.submit(_original_code, key)
+            for each, code in zip(batch, pool.map(partial(_changed_code, folder), batch), strict=True):
+                site = each.file, each.start, each.end, each.text
+                if site not in seen and code not in (None, originals[each.suite, each.variant].result()):
+                    seen.add(site)
+                    mutants.append(replace(each, number=len(mutants)))
     return mutants
+
+
+def _candidates(seed: int, attempts: int) -> Iterator[Mutant]:
+    chance = random.Random(seed)
+    for attempt in range(attempts):
+        kind, key = list(KINDS)[attempt % len(KINDS)], chance.choice(sorted(variants()))
+        if sites := [
+            (file, *site) for file in snapshot(_unit(key).source, (), ()).files for site in _sites(file, kind)
+        ]:
+            file, start, end, text = chance.choice(sites)
+            yield Mutant(attempt, *key, kind, str(file.relative_to(ROOT / "kernels")), start, end, text)
+
+
+@cache
+def _unit(key: tuple[str, str]) -> Unit:
+    units = [prepare_cell(cell, GPU).unit for cell in expand(suites()[key[0]]) if cell.variant is variants()[key]]
+    return next(filter(None, reversed(units)))
+
+
+def _original_code(key: tuple[str, str]) -> str:
+    return _code(compiled(variants()[key], _unit(key)))
+
+
+def _changed_code(folder: Path, mutant: Mutant) -> str | None:
+    try:
+        return _code(compiled(mutant.variant_in(folder), _unit((mutant.suite, mutant.variant))))
+    except CellError:
+        return None
 
 
 def _code(binary: Binary) -> str:

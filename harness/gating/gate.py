@@ -29,7 +29,7 @@ from harness.project.build.orders import own_footprint
 from harness.project.checkout import Checkout, check_out, with_diff
 from harness.project.git import Repository
 from harness.project.provenance import Provenance, provenance, rechecked
-from harness.results import Reason, Run
+from harness.results import CellResult, Reason, Run
 from harness.settings import Settings
 from harness.suite.cells import Cell, expand
 from harness.suite.model import Base, Suite
