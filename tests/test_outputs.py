@@ -159,4 +159,5 @@ def test_init_overwrites_only_when_forced(tmp_path):
     suite = write_suite(tmp_path)
     assert (harness("init", "kernel.cu", "-o", suite, cwd=tmp_path).code, suite.read_text()) == (2, SUITE)
     assert harness("init", "kernel.cu", "-o", suite, "--force", cwd=tmp_path).code == 0
-    assert "TODO" in suite.read_text()
+    assert "reference: base" in suite.read_text()
+    assert suite.with_name(f"{suite.name}.1.bak").read_text() == SUITE

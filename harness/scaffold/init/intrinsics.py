@@ -18,7 +18,7 @@ _ROUNDS_UP = re.compile(r"cdiv|ceil_?div|i?div_?(?:up|ceil|round_?up)", re.I)
 _REQUIRES = re.compile(r"require|\w*ASSERT\w*|TORCH_CHECK|AT_CHECK|STD_TORCH_CHECK")
 _NEEDS_POSITIVE = re.compile(r"_*(?:log|log2|log10|r?sqrt|pow)f?")
 _CONVERTS = re.compile(r"u?int\d*(?:_t)?|long|size_t|float\d*|double|_*\w+2(?:float|half|bfloat16)\w*|multiple_of")
-_HARMLESS = re.compile(r"check|guard|device|stream|print|^_*(?:[fdh]?(?:fma|mul|add|sub|div)|exp|sin|cos|tan)", re.I)
+_HARMLESS = re.compile(r"check|guard|device|stream|print|^_*(?:[fdh]?(?:fma(?!x)|mul|add|sub|div)|exp|sin|cos|tan)", re.I)
 _TORCH_TYPES = {"byte": "uint8", "scalar_t": GENERIC}
 _DISPATCHED = {"FLOATING": ["float32", "float64"], "ALL": ["float32", "float64"], "INTEGRAL": ["int32", "int64"]}
 

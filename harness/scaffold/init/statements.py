@@ -26,8 +26,8 @@ _RESPELLINGS = (
     (r"\b(\d+) \. (\d\w*|[fF]\b)", r"\1.\2"),
     (r"(?<=\d[eE]) ([-+]) (?=\d)", r"\1"),
     (r"\b(\d+\.?\d*(?:[eE][-+]?\d+)?)(?:[fF]|[uUlL]+)\b", r"\1"),
-    (r"(?<=\w) (?:::|->) (?=\w)", "."),
-    (r"->", "."),
+    (r"(?<=\w) :: (?=\w)", "."),
+    (r" (?:->|\.) ", "."),
     (r"<<< ([^;]*?) > > >", r"[ launch ( \1 ) ]"),
     (r"\b\w+_cast < ([\w. ]+?) \* > \(", r'cast ( "\1" ,'),
     (r"\b\w+_cast < [\w. &]+ > ", ""),
@@ -113,7 +113,7 @@ def _statements(text: str, following: str) -> Iterator[ast.stmt]:
         yield from _parsed(f"if {condition or 1} : pass")
     elif "LOOP" in head[1]:
         name, bound, *_ = *inside.split(","), "0"
-        yield from _parsed(f"{name} : auto = loop ( threadIdx . x , 1 )\nif {name} < {bound} : pass")
+        yield from _parsed(f"{name} : auto = loop ( threadIdx.x , 1 )\nif {name} < {bound} : pass")
     elif head[1] == "switch":
         yield from _parsed(f"switch ( {inside} )")
     else:
