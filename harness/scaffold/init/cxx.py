@@ -216,7 +216,7 @@ class File:
             self._pending.remove(name)
             if isinstance(value, Size | str) or {"::", "sizeof"}.isdisjoint(*values):
                 return value
-        if any(each and {";", "{", "do"}.isdisjoint(each) for each in values) or self._is_type(owner):
+        if any(map(_may_be_number, values)) or self._is_type(owner):
             number = self._number(owner or name, name)
             return Data() if number is None else Size.of(number)
         if self._is_type(name):
@@ -248,6 +248,10 @@ def _compiled(path: Path, flags: Flags, parameter: str) -> Kernel | None:
     except (MissingCompilerError, CellError, OSError):
         return None
     return binary.kernels["harness_question"]
+
+
+def _may_be_number(tokens: tuple[str, ...]) -> bool:
+    return {";", "{"}.isdisjoint(tokens) and any(token[0].isdigit() or token in ("sizeof", "::") for token in tokens)
 
 
 def _value_of(definition: Definition) -> tuple[str, ...]:

@@ -21,6 +21,8 @@ class Settled:
 
 def settle(tensors: Sequence[Array], read: Read, taken: Sequence[str]) -> Settled:
     """Three readings give the ranks, then the ties, then all else. No dimension gets one of the `taken` names."""
+    if not tensors:
+        return Settled({}, *read({}), {})
     typed = {array.name: array.dtype for array in tensors}
 
     def reading(shapes: Mapping[str, tuple[Size, ...]]) -> Settled:
