@@ -56,7 +56,11 @@ def described(suite):
         ("if (i < n) y[i] = x[i];", ("n", "in"), ("n", "out")),
         ("if (i >= n) return; y[i] += *(x + 2 * i + 1);", ("2 * n", "in"), ("n", "inout")),
         ("for (; i < n; i += gridDim.x * blockDim.x) atomicAdd(y, x[i]);", ("n", "in"), (1, "inout")),
-        ("if (i < n) { float* r = x + i * m; for (int j = 0; j < m; ++j) y[j] = r[j]; }", ("m * n", "in"), ("m", "out")),
+        (
+            "if (i < n) { float* r = x + i * m; for (int j = 0; j < m; ++j) y[j] = r[j]; }",
+            ("m * n", "in"),
+            ("m", "out"),
+        ),
         ("if (i < n * m) y[i] = x[i / m] + x[i % n];", ("n", "in"), ("m * n", "out")),
         ("if (i < n) reinterpret_cast<float4*>(y)[i] = ((float4*)x)[i];", ("4 * n", "in"), ("4 * n", "out")),
         ("if (i < n && m) { y[i] = 0; elsewhere(x); }", (MARK, "inout"), ("n", "out")),
@@ -79,6 +83,7 @@ def test_shapes_and_roles_follow_from_the_indices(tmp_path, body, x, y):
         ("const int* a", "y[a[i]] = x[i];", {"init": MARK}),
         ("const int* a", "for (int j = a[i]; j < a[i + 1]; j++) y[i] += x[j];", {"init": MARK}),
         ("const int* a", "if (a[i] == 1000) y[i] = x[i];", {"init": MARK}),
+        ("const float* a", "if (isnan(a[i])) y[i] = x[i];", {"init": MARK}),
         ("const float* a", "y[i] = x[i] * logf(a[i]);", {"init": "uniform(0.5, 2)"}),
     ],
 )
@@ -116,7 +121,12 @@ int main() {
 """
     suite = drafted(tmp_path, {"k.cu": source})["k"]
     assert described(suite) == {"x": ("3 * n", "in"), "y": ("n", "out")}
-    assert suite["variants"]["k"]["launch"] == {"kernel": "k", "grid": "cdiv(n, 64)", "block": 64, "args": ["x", "y", "n"]}
+    assert suite["variants"]["k"]["launch"] == {
+        "kernel": "k",
+        "grid": "cdiv(n, 64)",
+        "block": 64,
+        "args": ["x", "y", "n"],
+    }
 
 
 @pytest.mark.parametrize(
@@ -223,7 +233,9 @@ def test_an_extension_is_built_and_called_through_its_binding(tmp_path, binding,
 
 
 def test_an_extension_whose_build_is_unknown_is_marked(tmp_path):
-    suite = drafted(tmp_path, {"k.cu": GATHER + 'PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("g", &gather); }'})["g"]
+    suite = drafted(tmp_path, {"k.cu": GATHER + 'PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("g", &gather); }'})[
+        "g"
+    ]
     assert (suite["build"], suite["variants"]["g"]["call"]) == (MARK, MARK)
 
 
@@ -231,7 +243,11 @@ def test_the_example_is_called_through_its_extension_on_request(tmp_path):
     shutil.copytree(ROOT / "examples" / "fastnorm", tmp_path, dirs_exist_ok=True)
     (draft,) = Project(tmp_path, calls=True).drafts("csrc/rmsnorm.cu")
     assert (draft.marks, draft.keys["build"]) == (0, "python setup.py build_ext --inplace")
-    assert described(draft.keys) == {"x": (["rows", "cols"], "in"), "weight": ("cols", "in"), "y": (["rows", "cols"], "out")}
+    assert described(draft.keys) == {
+        "x": (["rows", "cols"], "in"),
+        "weight": ("cols", "in"),
+        "y": (["rows", "cols"], "out"),
+    }
 
 
 MAKEFILE = """\
@@ -277,7 +293,12 @@ COMMANDS = [{"directory": ".", "file": "src/k.cu", "command": "nvcc -D TILE=8 -I
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("Makefile", MAKEFILE), ("CMakeLists.txt", CMAKE), ("setup.py", SETUP), ("b/compile_commands.json", json.dumps(COMMANDS))],
+    [
+        ("Makefile", MAKEFILE),
+        ("CMakeLists.txt", CMAKE),
+        ("setup.py", SETUP),
+        ("b/compile_commands.json", json.dumps(COMMANDS)),
+    ],
 )
 def test_flags_and_folders_come_from_the_build(tmp_path, name, text):
     write(tmp_path, {name: text, "src/k.cu": "", "include/k.h": ""})
@@ -336,7 +357,9 @@ def test_a_project_gets_the_suites_that_pass_and_lists_its_other_kernel_files(tm
     }
     write(tmp_path, files)
     done = harness("init", cwd=tmp_path)
-    assert sorted(path.name for path in (tmp_path / "suites").iterdir()) == ["add.yaml", "add_call.py", "k.yaml"], done.output
+    assert sorted(path.name for path in (tmp_path / "suites").iterdir()) == ["add.yaml", "add_call.py", "k.yaml"], (
+        done.output
+    )
     settings = (tmp_path / "harness.toml").read_text()
     assert tomllib.loads(settings) == {"ungated": ['./odd "name".cu', "./racy.cu"]}
     assert "1 value to fill in" in settings and "race" in settings

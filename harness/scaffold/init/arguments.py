@@ -130,7 +130,9 @@ class _Draft:
         sizes = [name for name in sizes if name not in self._blocks or name in names_in(shapes)]
         limits = (self._operation.limits.get(each.limit, Size.of(each.limit)) for each in self._indexing())
         others = [name for size in (*shapes, *limits) for name in size.names]
-        return list(dict.fromkeys([*sizes, *(name for name in others if name not in (*self._scalars, *self._operation.known))]))
+        return list(
+            dict.fromkeys([*sizes, *(name for name in others if name not in (*self._scalars, *self._operation.known))])
+        )
 
     def _indexing(self) -> list[Array]:
         """The arrays of indices whose range is all that matters."""
@@ -164,7 +166,9 @@ class _Draft:
         names = ", ".join(self._sizes) or "axes that you add to the cases"
         shape = self._written(array, f"Give the shape of {array.name}, in terms of {names}.")
         entry = {"dtype": self._dtype(array), "shape": shape}
-        is_whole = array.name not in self._guessed and not any(size.constant and size.names for size in self._shapes[array.name] or ())
+        is_whole = array.name not in self._guessed and not any(
+            size.constant and size.names for size in self._shapes[array.name] or ()
+        )
         is_only_written = is_whole and not array.uses & {"read", "escape", "scatter"}
         if array.is_written:
             entry["role"] = "out" if is_only_written or "clear" in array.uses else "inout"
@@ -176,6 +180,11 @@ class _Draft:
 
     def _init(self, array: Array) -> object:
         dtype = dtypes.find(array.dtype)
+        if "nonfinite" in array.uses:
+            return Mark(
+                f"The code looks for NaN or infinity in {array.name}. Remove init, and put some in with an inputs "
+                "function. To leave that branch unchecked, write normal."
+            )
         if {"table", "compared"} <= array.uses:
             return Mark(f"The values of {array.name} decide a branch. Give realistic ones, as in uniform(1, 2).")
         if not dtype or dtype.is_float or dtype.kind == "bool":
@@ -236,7 +245,9 @@ class _Draft:
         if not steps:
             only = self._axes or {"seed": 0}
             return {"check": only, "bench": only}
-        awkward = {name: _AWKWARD[at % len(_AWKWARD)] if len(steps) < 5 else 2 + at % 3 for at, name in enumerate(steps)}
+        awkward = {
+            name: _AWKWARD[at % len(_AWKWARD)] if len(steps) < 5 else 2 + at % 3 for at, name in enumerate(steps)
+        }
         small = {name: min(value, 2 + at % 2) for at, (name, value) in enumerate(awkward.items())}
         wanted = [dict.fromkeys(steps, 1), awkward, *(small | {name: 300} for name in steps)]
         if math.prod(steps.values()) >= 64:  # whole tiles are large enough already

@@ -76,7 +76,9 @@ def draft_binding(binding: Binding, kernels: frozenset[tuple[str, str]], files: 
     call = draft_call(file.read(binding.function), arguments, (function, target), {})
     wrapper = Wrapper(function, f"{imports}\n\n\n{call.text}")
     build = builds.command(extension)
-    unnamed = Mark(f"Import the extension in this suite's _call.py file, and write that file's name and :{function} here.")
+    unnamed = Mark(
+        f"Import the extension in this suite's _call.py file, and write that file's name and :{function} here."
+    )
     keys = {
         "build": build or Mark("Give the command that builds the extension. docs/build.md has recipes."),
         "reference": BASE,

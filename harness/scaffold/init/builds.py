@@ -156,7 +156,11 @@ def _flags(words: Iterable[str], folder: Path, origin: Path, undecided: Iterable
     remaining = iter(words)
     for word in remaining:
         flag = word
-        if word.startswith("-") and name_and_value(word)[1] is None and name_and_value(f"{word}=1")[0] != word.lstrip("-"):
+        if (
+            word.startswith("-")
+            and name_and_value(word)[1] is None
+            and name_and_value(f"{word}=1")[0] != word.lstrip("-")
+        ):
             flag = word + ("" if word in ("-D", "-U") else "=") + next(remaining, "")
         elif word in ("-std", "--std", "-maxrregcount", "--maxrregcount", "--default-stream"):
             flag = f"{word}={next(remaining, '')}"
@@ -190,7 +194,9 @@ def _make(path: Path, source: Path) -> Flags:
             rule = line
         elif "nvcc" in (line + script.expanded(line)).lower() and False not in script.branches:
             recipes.append((script.expanded(rule), line))
-    fitting = [line for rule, line in recipes if source.name in rule] or [line for rule, line in recipes if ".cu" in rule]
+    fitting = [line for rule, line in recipes if source.name in rule] or [
+        line for rule, line in recipes if ".cu" in rule
+    ]
     recipe = next(iter(fitting or [line for _, line in recipes]), "")
     return _flags(_words(script.expanded(recipe)), path.parent, path, script.undecided)
 
@@ -215,7 +221,10 @@ def _cmake(paths: Sequence[Path], source: Path) -> Flags:
         text = re.sub(r"#.*", "", _text(path))
         for written, inside in re.findall(r"^\s*(\w+)\s*\(((?:[^()]|\([^()]*\))*)\)", text, re.M):
             expanded = re.sub(r"\$<\$<COMPILE_LANG\w+:CUDA[^>]*>:([^>]*)>", r"\1", script.expanded(inside))
-            command, given = written.lower(), [each for word in _words(expanded) for each in re.split("[; ]", word) if each]
+            command, given = (
+                written.lower(),
+                [each for word in _words(expanded) for each in re.split("[; ]", word) if each],
+            )
             if command in ("if", "elseif", "else", "endif"):
                 script.branch(command, command == "else" or _cmake_condition(given, script))
             elif command in ("function", "macro", "endfunction", "endmacro"):
@@ -284,7 +293,9 @@ def _extensions(path: Path) -> Iterator[Extension]:
         return []
 
     for call in (node for node in nodes if isinstance(node, ast.Call)):
-        given = dict(zip(("name", "sources"), call.args, strict=False)) | {each.arg: each.value for each in call.keywords}
+        given = dict(zip(("name", "sources"), call.args, strict=False)) | {
+            each.arg: each.value for each in call.keywords
+        }
         if callee(call.func) in ("CUDAExtension", "load") and "sources" in given:
             names = texts(given.get("name"))
             macros = given.get("define_macros")

@@ -72,10 +72,14 @@ def wrapper_name(name: str) -> str:
 def _results(function: Function, returned: Value, taken: Sequence[str]) -> list[Array | None]:
     """One for each value that it returns. None stands for a number, which is not checked."""
     nodes = (node for statement in function.body for node in ast.walk(statement))
-    written = [node for node in nodes if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None"]
+    written = [
+        node for node in nodes if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None"
+    ]
     if not written:
         return []
-    last = max(written, key=lambda node: getattr(node, "lineno", 0) if not function.is_cxx else written.index(node)).value
+    last = max(
+        written, key=lambda node: getattr(node, "lineno", 0) if not function.is_cxx else written.index(node)
+    ).value
     values = returned if isinstance(returned, tuple) else (returned,)
     parts = getattr(last, "elts", None) or getattr(last, "args", ()) if isinstance(returned, tuple) else [last]
     results: list[Array | None] = []
@@ -87,7 +91,14 @@ def _results(function: Function, returned: Value, taken: Sequence[str]) -> list[
             name += "_out"
         used.add(name)
         if isinstance(value, Pointer):
-            results.append(replace(value.array, name=name, shape=value.dimensions, like=value.array.like or (value.array if value.array.name else None)))
+            results.append(
+                replace(
+                    value.array,
+                    name=name,
+                    shape=value.dimensions,
+                    like=value.array.like or (value.array if value.array.name else None),
+                )
+            )
         elif isinstance(value, Size) or re.fullmatch("num_warps|num_stages|BLOCK.*", name):
             results.append(None)
         else:

@@ -144,7 +144,9 @@ class File:
     def parameters(self, definition: Definition, *, typed: bool = True) -> list[Parameter]:
         generic = {name for kind, name, _ in template_of(definition) if kind in ("class", "typename")}
         declared = [_declared(text, f"arg{at}") for at, text in enumerate(_signature(definition)[0], 1)]
-        flat = [replace(each, indirection=each.indirection + 1, extents=()) if each.extents else each for each in declared]
+        flat = [
+            replace(each, indirection=each.indirection + 1, extents=()) if each.extents else each for each in declared
+        ]
         return [self._typed(each, generic) for each in flat] if typed else flat
 
     def constant_memory(self, names: set[str]) -> dict[str, Parameter]:
@@ -172,7 +174,9 @@ class File:
         if depth > 8 or parameter.is_stream or parameter.is_tensor:
             return parameter
         for struct in self._definitions(kind, Role.TYPE):
-            inside = (each for each in self._code.definitions(struct.file) if each.scope == (*struct.scope, struct.name))
+            inside = (
+                each for each in self._code.definitions(struct.file) if each.scope == (*struct.scope, struct.name)
+            )
             fields = [each for each in inside if each.role is Role.VALUE and not each.words & {"static", "using"}]
             members = tuple(member for each in fields for member in self._variables(each, depth + 1))
             is_open = "class" not in struct.tokens or "private" not in self._code.text(struct.file)
@@ -203,7 +207,9 @@ class File:
         if name in self._pending:
             return Data()
         owner = name.rpartition("::")[0]
-        given = [flag.partition("=")[2] for flag in self._files.flags(self.name).options if flag.startswith(f"-D{name}=")]
+        given = [
+            flag.partition("=")[2] for flag in self._files.flags(self.name).options if flag.startswith(f"-D{name}=")
+        ]
         found = self._definitions(name, Role.MACRO, Role.VALUE, Role.ENUMERATOR, Role.KERNEL)
         if found and found[0].role is Role.KERNEL:
             return self.read(found[0])

@@ -22,7 +22,8 @@ class Array:
     is_const: bool = False
     # What is done to it: "read", "write", "clear", "scatter", "host" (access), "escape" (into code that was not read).
     # What it is: a "tensor" with a shape of its own, or a "table" within a struct or in constant memory.
-    # What its elements do: "index", "steer" (a branch or a loop), be "compared" or "equal", or need to be "positive".
+    # What its elements do: "index", "steer" (a branch or a loop), be "compared" or "equal", need to be "positive",
+    # or be tested for being "nonfinite".
     uses: set[str] = field(default_factory=set)
     # One past the highest index of each access, by dimension. The key None is for a flat pointer.
     extents: dict[int | None, list[Size | None]] = field(default_factory=lambda: defaultdict(list))

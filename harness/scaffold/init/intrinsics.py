@@ -18,7 +18,9 @@ _ROUNDS_UP = re.compile(r"cdiv|ceil_?div|i?div_?(?:up|ceil|round_?up)", re.I)
 _REQUIRES = re.compile(r"require|\w*ASSERT\w*|TORCH_CHECK|AT_CHECK|STD_TORCH_CHECK")
 _NEEDS_POSITIVE = re.compile(r"_*(?:log|log2|log10|r?sqrt|pow)f?")
 _CONVERTS = re.compile(r"u?int\d*(?:_t)?|long|size_t|float\d*|double|_*\w+2(?:float|half|bfloat16)\w*|multiple_of")
-_HARMLESS = re.compile(r"check|guard|device|stream|print|^_*(?:[fdh]?(?:fma(?!x)|mul|add|sub|div)|exp|sin|cos|tan)", re.I)
+_HARMLESS = re.compile(
+    r"check|guard|device|stream|print|^_*(?:[fdh]?(?:fma(?!x)|mul|add|sub|div)|exp|sin|cos|tan)", re.I
+)
 _TORCH_TYPES = {"byte": "uint8", "scalar_t": GENERIC}
 _DISPATCHED = {"FLOATING": ["float32", "float64"], "ALL": ["float32", "float64"], "INTEGRAL": ["int32", "int64"]}
 
@@ -130,6 +132,9 @@ def call(reader: "Reader", name: str, arguments: Sequence[Value], keywords: Mapp
             if isinstance(value, Size) and value.factor and "float" in name and not frame.function.is_cxx:
                 reader.facts.scalar_dtypes.setdefault(value.factor, "float32")
             return value
+        case "isnan" | "isinf" | "isfinite", [Data() as value]:
+            for array in value.arrays:
+                array.uses.add("nonfinite")
         case _, [Data() as value, *_] if _NEEDS_POSITIVE.fullmatch(name):
             for array in value.arrays:
                 array.uses.add("positive")

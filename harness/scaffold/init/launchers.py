@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness import dtypes
+from harness.gating.reach.codebase import closure
 from harness.gating.reach.definitions import Definition, Role
 from harness.scaffold.init.arguments import Operation, Scalar, cases_and_args, suite_name
 from harness.scaffold.init.calls import scalar_value
@@ -35,11 +36,15 @@ def _caller(files: Files, target: Definition, parameters: Sequence[Parameter], u
     for user in sorted(users, key=lambda each: (each.file != target.file, each.file, each.line))[:4]:
         function = files.seen_from(user.file).read(user)
         calls = (node for each in function.body for node in ast.walk(each) if isinstance(node, ast.Call))
-        call = next((each for each in calls if callee(each.func) == target.name and len(each.args) == len(parameters)), None)
+        call = next(
+            (each for each in calls if callee(each.func) == target.name and len(each.args) == len(parameters)), None
+        )
         if call is None:
             continue
         passed = {suite_name(each.name): ast.unparse(node) for each, node in zip(parameters, call.args, strict=True)}
-        whole = [suite_name(each.name) for each in parameters if each.dtype and not each.indirection and not each.members]
+        whole = [
+            suite_name(each.name) for each in parameters if each.dtype and not each.indirection and not each.members
+        ]
         reader = Reader({passed[name]: Size.of(name) for name in reversed(whole) if not passed[name][0].isdigit()})
         reader.read(function, dict.fromkeys(function.parameters, Data()))
         sizes = {name: reader.facts.allocated.get(text) for name, text in passed.items()}
@@ -66,7 +71,9 @@ class _Arguments:
         if not parameter.is_plain:
             return Data(), Mark(f"Pass {parameter.name}, a {parameter.kind}. docs/launchers.md has recipes.")
         if parameter.members:
-            members = {each.name: self.add(each) for each in parameter.members if not each.default}  # others keep theirs
+            members = {
+                each.name: self.add(each) for each in parameter.members if not each.default
+            }  # others keep theirs
             return {key: pair[0] for key, pair in members.items()}, {key: pair[1] for key, pair in members.items()}
         if parameter.indirection or parameter.extents:
             array = self._tensors[name].array if name in self._tensors else Array(name, parameter.dtype)
@@ -80,13 +87,18 @@ class _Arguments:
             lanes = [self.add(replace(parameter, name=f"{name}_{each}", lanes=1)) for each in "xyzw"[: parameter.lanes]]
             return tuple(value for value, _ in lanes), [passed for _, passed in lanes]
         passed = self._caller.passed.get(name)
-        twin = next((key for key, text in self._caller.passed.items() if text == passed and not text[0].isdigit()), name)
+        twin = next(
+            (key for key, text in self._caller.passed.items() if text == passed and not text[0].isdigit()), name
+        )
         hint = f"The project's own call passes {passed}." if passed and passed != name else ""
         self.declared[name] = scalar = Scalar(name, parameter.dtype, twin if twin in self.declared else None, hint)
         return scalar_value(replace(scalar, name=str(scalar.value or name))), name
 
     def _shape(self, parameter: Parameter) -> tuple[Size, ...] | None:
-        reads = (Function("", (), [ast.Return(expression(text.split()))], self._file, is_cxx=True) for text in parameter.extents)
+        reads = (
+            Function("", (), [ast.Return(expression(text.split()))], self._file, is_cxx=True)
+            for text in parameter.extents
+        )
         sizes = [Reader().read(each, {}) for each in reads]
         known = [size for size in sizes if isinstance(size, Size)]
         return (product(known) * parameter.lanes,) if len(known) == len(sizes) else None
@@ -120,7 +132,13 @@ def _instance(definition: Definition, given: Sequence[Value]) -> tuple[str, dict
     return (f"{name}<{', '.join(written)}>" if written else name), values, params
 
 
-def _draft(files: Files, definition: Definition, kernels: Iterable[Definition], keys: Mapping[str, object], variant: Mapping[str, object]) -> Draft:
+def _draft(
+    files: Files,
+    definition: Definition,
+    kernels: Iterable[Definition],
+    keys: Mapping[str, object],
+    variant: Mapping[str, object],
+) -> Draft:
     flags, root = files.flags(definition.file), files.code.root
     origin = f"from {flags.origin.relative_to(root)}" if flags.origin else ""
     head: dict[str, object] = {"source": root / definition.file}
@@ -128,12 +146,19 @@ def _draft(files: Files, definition: Definition, kernels: Iterable[Definition], 
         head["include"] = list(flags.include)
     if flags.options:
         head["options"] = Noted(shlex.join(flags.options), origin) if origin else shlex.join(flags.options)
-    tested = {word for file in files.code.unit(definition.file) for each in files.code.definitions(file) for word in each.conditions}
+    tested = {
+        word
+        for file in files.code.unit(definition.file)
+        for each in files.code.definitions(file)
+        for word in each.conditions
+    }
     notes = ()
     if open_macros := sorted(flags.undecided & tested):
         notes = (f"The build may also define {', '.join(open_macros)}. Add those of your build to options.",)
     suite = {**head, "reference": BASE, **keys, "variants": {definition.name: variant}}
-    return Draft(definition.name, definition.file, frozenset((each.file, each.name) for each in kernels), suite, notes=notes)
+    return Draft(
+        definition.name, definition.file, frozenset((each.file, each.name) for each in kernels), suite, notes=notes
+    )
 
 
 def _with_dtype(facts: Facts, name: str) -> Facts:
@@ -146,7 +171,9 @@ def draft_host(files: Files, launcher: Definition, kernels: Iterable[Definition]
     """None if a suite cannot call it, or would see none of its results."""
     file = files.seen_from(launcher.file)
     parameters = file.parameters(launcher)
-    if not all(each.is_plain for each in parameters) or not any(each.indirection or each.members for each in parameters):
+    if not all(each.is_plain for each in parameters) or not any(
+        each.indirection or each.members for each in parameters
+    ):
         return None
     users = [each for each in files.code.users(launcher) if each.role is Role.FUNCTION]
     arguments = _Arguments(file, _caller(files, launcher, parameters, users))
@@ -179,13 +206,17 @@ def draft_launch(files: Files, kernel: Definition, launchers: Iterable[Definitio
         return reader, arguments
 
     accessors = [Array(suite_name(each.name), each.dtype) for each in parameters if each.rank]
-    block = _block(kernel, caller.launch)
-    settled = settle(accessors, lambda tensors: (read(tensors, (Data(), block))[0].facts, Data()), [each.name for each in parameters])
+    helpers = closure([kernel], lambda user: (each for each in files.code.used_by(user) if each.role is Role.DEVICE))
+    code = " ".join(each.text for each in helpers)
+    block = _block(code, caller.launch)
+    settled = settle(
+        accessors, lambda tensors: (read(tensors, (Data(), block))[0].facts, Data()), [each.name for each in parameters]
+    )
 
     def tensors() -> dict[str, Pointer]:
         return {key: Pointer(Array(key, each.dtype, each.shape)) for key, each in settled.arrays.items()}
 
-    grid = _grid(kernel, caller.launch, block, read(tensors(), (Data(), block))[0].facts)
+    grid = _grid(code, caller.launch, block, read(tensors(), (Data(), block))[0].facts)
     shared = caller.launch.shared if caller.launch else Data()
     reader, arguments = read(tensors(), (grid, block, shared))
     launch: dict[str, object] = {
@@ -193,10 +224,10 @@ def draft_launch(files: Files, kernel: Definition, launchers: Iterable[Definitio
         "grid": _sizes(grid, f"Give the grid with which your project launches {kernel.name}."),
         "block": _sizes(block, f"Give the block with which your project launches {kernel.name}."),
     }
-    is_dynamic = re.search(r"extern [^;]*__shared__|SharedMemory", kernel.text)
+    is_dynamic = re.search(r"extern [^;]*__shared__|SharedMemory", code)
     if is_dynamic or (isinstance(shared, Size) and shared.terms):
         launch["shared"] = _sizes(shared, f"Give the bytes of dynamic shared memory that {kernel.name} needs.")
-    if re.search(r"\bgrid\w* \. sync\b|sync \( grid", kernel.text):
+    if re.search(r"\bgrid\w* \. sync\b|sync \( grid", code):
         launch["cooperative"] = True
     launch["args"] = passed
     if variables := file.constant_memory(reader.facts.words):
@@ -213,25 +244,25 @@ def _is_known(value: Value) -> bool:
     return all(isinstance(each, Size) for each in (value if isinstance(value, tuple) else (value,)))
 
 
-def _axes(kernel: Definition, variable: str) -> int:
-    return max((at + 1 for at, axis in enumerate("xyz") if f"{variable} . {axis}" in kernel.text), default=0)
+def _axes(code: str, variable: str) -> int:
+    return max((at + 1 for at, axis in enumerate("xyz") if f"{variable} . {axis}" in code), default=0)
 
 
-def _block(kernel: Definition, launch: Launch | None) -> Value:
+def _block(code: str, launch: Launch | None) -> Value:
     """The project's own, or any for a kernel whose threads do not work together."""
     if launch and _is_known(launch.block):
         return launch.block
-    if re.search("__shared__|__sync|__shfl|cooperative_groups|cg ::", kernel.text) or "blockDim" not in kernel.words:
+    if re.search("__shared__|__sync|__shfl|cooperative_groups|cg ::", code) or "blockDim" not in code:
         return Data()
-    return tuple(map(Size.of, [(256,), (256,), (16, 16), (8, 8, 4)][_axes(kernel, "threadIdx")]))
+    return tuple(map(Size.of, [(256,), (256,), (16, 16), (8, 8, 4)][_axes(code, "threadIdx")]))
 
 
-def _grid(kernel: Definition, launch: Launch | None, block: Value, facts: Facts) -> Value:
+def _grid(code: str, launch: Launch | None, block: Value, facts: Facts) -> Value:
     """The project's own if it follows the sizes. Otherwise one that covers what the kernel's guards let through."""
-    axes = _axes(kernel, "blockIdx")
+    axes = _axes(code, "blockIdx")
     own = launch.grid if launch and _is_known(launch.grid) else None
     sizes = own if isinstance(own, tuple) else (own,)
-    if own and (not axes or "gridDim" in kernel.words or any(isinstance(each, Size) and each.names for each in sizes)):
+    if own and (not axes or "gridDim" in code or any(isinstance(each, Size) and each.names for each in sizes)):
         return own
     threads = (*(block if isinstance(block, tuple) else (block,)), Size.of(1), Size.of(1))
     bounds = [(facts.thread_bounds.get(axis), threads[axis]) for axis in range(axes)]

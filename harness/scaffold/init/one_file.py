@@ -68,5 +68,7 @@ def _drafts(project: Project, source: Path, wanted: Sequence[str]) -> list[Draft
         if not any(name in (kernel, kernel.rpartition("::")[2]) for kernel in kernels):
             raise HarnessError(f'{shown(source)} has no kernel "{name}". {suggest(name, set(kernels))}')
     if not (drafts := project.drafts(file, wanted)):
-        raise HarnessError(f"{shown(source)}: {listed(project.unread)} is too involved to follow. Write its suite by hand.")
+        raise HarnessError(
+            f"{shown(source)}: {listed(project.unread)} is too involved to follow. Write its suite by hand."
+        )
     return drafts

@@ -17,7 +17,9 @@ def suite_names(drafts: Sequence[Draft]) -> list[str]:
     plain = []
     for draft in drafts:
         stem = Path(draft.file).stem
-        plain.append(stem if per_file[draft.file] == 1 else draft.name if stem in draft.name else f"{stem}_{draft.name}")
+        plain.append(
+            stem if per_file[draft.file] == 1 else draft.name if stem in draft.name else f"{stem}_{draft.name}"
+        )
     names: list[str] = []
     for draft, name in zip(drafts, plain, strict=True):
         is_shared = any(each == name and other.file != draft.file for other, each in zip(drafts, plain, strict=True))

@@ -69,7 +69,11 @@ class Project:
         self.names = sorted({*names, self.name_of(path)} if path.is_file() else set(names))
         paths = {name: root / name for name in self.names if not name.endswith(".py")}
         for folder in (each for each in self._include if not each.is_relative_to(root)):
-            paths |= {os.path.relpath(folder / name, root): folder / name for name in _files(folder) if name.endswith(C_SUFFIXES)}
+            paths |= {
+                os.path.relpath(folder / name, root): folder / name
+                for name in _files(folder)
+                if name.endswith(C_SUFFIXES)
+            }
         self._code = Codebase(root, paths, Texts())
         self._builds, self._launchers = Builds(root, self.names), Launchers(self._code)
         self._files = Files(self._code, self._flags)
@@ -87,7 +91,14 @@ class Project:
 
     def kernel_files(self, folder: Path) -> list[str]:
         """Those for which a gate of the whole project wants a suite, apart from headers with no device code."""
-        return [name for name in self.names if (self.root / name).is_relative_to(folder) and holds_kernels(self.root / name)]
+        return [
+            name for name in self.names if (self.root / name).is_relative_to(folder) and holds_kernels(self.root / name)
+        ]
+
+    def fetching_files(self, folder: Path) -> list[str]:
+        """The Python files that take a kernel from one of CuPy's modules, and may define none."""
+        scripts = (name for name in self.names if name.endswith(".py") and (self.root / name).is_relative_to(folder))
+        return [name for name in scripts if ".get_function(" in read_text(self.root / name)]
 
     def _flags(self, file: str) -> Flags:
         """The build's, with the folders in which the project has the headers that the file includes."""
@@ -105,11 +116,15 @@ class Project:
         """The names of those that the file defines, or that it gets from its headers if it defines none."""
         if file.endswith(".py"):
             module = self._module(file)
-            return [name for _, each in module.launchers() for name in sorted(module.launched_by(each))] if module else []
+            return (
+                [name for _, each in module.launchers() for name in sorted(module.launched_by(each))] if module else []
+            )
         return [each.full_name for each in self._kernels(file)]
 
     def _kernels(self, file: str) -> list[Definition]:
-        return self._defined_in(file) or [each for name in sorted(self._code.unit(file)) for each in self._defined_in(name)]
+        return self._defined_in(file) or [
+            each for name in sorted(self._code.unit(file)) for each in self._defined_in(name)
+        ]
 
     def _defined_in(self, file: str) -> list[Definition]:
         return [each for each in self._code.definitions(file) if each.role is Role.KERNEL and each.name.isidentifier()]

@@ -87,7 +87,9 @@ class Module:
         for call in calls:
             if isinstance(call.func, ast.Subscript) and self._uses_triton:
                 found.add(callee(call.func))
-            elif _makes_kernel(call.func) or (self._uses_cupy and [type(each) for each in call.args[:3]] == [ast.Tuple] * 3):
+            elif _makes_kernel(call.func) or (
+                self._uses_cupy and [type(each) for each in call.args[:3]] == [ast.Tuple] * 3
+            ):
                 found.add(callee(call.func) or function.name)
         return found
 
@@ -105,18 +107,33 @@ class Module:
         for each in parameters:
             argument = _argument(each, defaults.get(each), probes[each.arg])
             if argument or is_method:
-                arguments[each.arg] = argument or Scalar(suite_name(each.arg), "", hint=f"Its default is {ast.unparse(defaults[each])}.")
+                arguments[each.arg] = argument or Scalar(
+                    suite_name(each.arg), "", hint=f"Its default is {ast.unparse(defaults[each])}."
+                )
             else:
                 number = getattr(defaults[each], "value", None)
                 fixed[each.arg] = Size.of(number) if isinstance(number, int) else Data()
         own = wrapper_name(name.removesuffix(".apply"))
         by_keyword = bool(fixed or listed.kwonlyargs)
-        call = draft_call(function, arguments, (own, f"module.{name}"), fixed, by_keyword=by_keyword, takes_floats=self._uses_triton or "float32" in ast.unparse(definition))
+        call = draft_call(
+            function,
+            arguments,
+            (own, f"module.{name}"),
+            fixed,
+            by_keyword=by_keyword,
+            takes_floats=self._uses_triton or "float32" in ast.unparse(definition),
+        )
         folder, module = _import_path(self._files.code.root / self.file)
-        library = "import cupy  # noqa: F401 (so that the arguments are CuPy's arrays)" if self._uses_cupy else "import torch  # noqa: F401"
+        library = (
+            "import cupy  # noqa: F401 (so that the arguments are CuPy's arrays)"
+            if self._uses_cupy
+            else "import torch  # noqa: F401"
+        )
         if self._uses_triton:
             library += "\nimport triton  # noqa: F401"
-        text = f"import importlib\n{_HEADING.format(library)}module = importlib.import_module({module!r})\n\n\n{call.text}"
+        text = (
+            f"import importlib\n{_HEADING.format(library)}module = importlib.import_module({module!r})\n\n\n{call.text}"
+        )
         wrapper = Wrapper(own, text, folder)
         keys = {"reference": BASE, **call.keys, "variants": {own: {"call": wrapper}}}
         notes = [f"These keep their defaults, so other values go unchecked: {', '.join(fixed)}."] if fixed else []

@@ -42,9 +42,17 @@ def init_folder(project: Project, folder: Path, say: Callable[[str], None]) -> N
     files = project.kernel_files(folder)
     if not files:
         raise HarnessError(f"{shown(folder)} holds no CUDA, Triton or CuPy kernel. Name a folder or a file that does.")
+    files = sorted({*files, *project.fetching_files(folder)})
     say(f"Reading {counted(len(files), 'kernel file')}.")
-    drafts = list({(each.file, each.name, each.kernels): each for file in files for each in project.drafts(file, own=True)}.values())
-    every = [_Candidate(draft, root / "suites" / f"{name}.yaml") for draft, name in zip(drafts, suite_names(drafts), strict=True)]
+    drafts = list(
+        {
+            (each.file, each.name, each.kernels): each for file in files for each in project.drafts(file, own=True)
+        }.values()
+    )
+    every = [
+        _Candidate(draft, root / "suites" / f"{name}.yaml")
+        for draft, name in zip(drafts, suite_names(drafts), strict=True)
+    ]
     present = {project.name_of(path) for path in _sources(suites_in(root / "suites")) if path.is_relative_to(root)}
     new = [each for each in every if is_free(each.draft.files(each.path)) and each.draft.file not in present]
     for each in new:
@@ -59,7 +67,9 @@ def init_folder(project: Project, folder: Path, say: Callable[[str], None]) -> N
         kept = [min(new, key=lambda each: each.draft.marks or 3)]
     for each in kept:
         create(each.draft.files(each.path))
-        remark = each.obstacle or ("passes on the CPU" if each in triable else "not tried, as it needs a build and a GPU")
+        remark = each.obstacle or (
+            "passes on the CPU" if each in triable else "not tried, as it needs a build and a GPU"
+        )
         say(f"Wrote {shown(each.path)} for {each.draft.name}: {remark}.")
     left = [each for each in new if each not in kept]
     gated = project.run_by([each.draft for each in every if each not in left]) | present

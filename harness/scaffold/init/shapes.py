@@ -26,7 +26,10 @@ def settle(tensors: Sequence[Array], read: Read, taken: Sequence[str]) -> Settle
     typed = {array.name: array.dtype for array in tensors}
 
     def reading(shapes: Mapping[str, tuple[Size, ...]]) -> Settled:
-        arrays = {each.name: Array(each.name, typed[each.name], shapes.get(each.name), is_const=each.is_const) for each in tensors}
+        arrays = {
+            each.name: Array(each.name, typed[each.name], shapes.get(each.name), is_const=each.is_const)
+            for each in tensors
+        }
         facts, returned = read({name: Pointer(array) for name, array in arrays.items()})
         for name, array in arrays.items():
             typed[name] = array.dtype or ("int64" if "index" in array.uses else None)
@@ -72,7 +75,9 @@ def _ties(read: Settled, own: Mapping[str, tuple[Size, ...]]) -> dict[str, Size]
         for dependent in sorted({left.factor, right.factor} & set(free), key=lambda name: -free.index(str(name))):
             other = right if dependent == left.factor else left
             if dependent and dependent not in other.names:
-                ties.update({name: size.replaced({dependent: other}) for name, size in ties.items()} | {dependent: other})
+                ties.update(
+                    {name: size.replaced({dependent: other}) for name, size in ties.items()} | {dependent: other}
+                )
                 return
 
     for left, right in read.facts.equal:

@@ -15,7 +15,6 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 
-from harness.gating.reach.definitions import split
 
 _SAME_IN_BOTH = {"if", "else", "for", "while", "return", "break", "continue", "and", "or", "not"}
 _TYPE = r"(?:(?:const|unsigned|volatile|long|struct) )*[\w.]+(?: const)?"
@@ -127,10 +126,15 @@ def _simple(text: str) -> Iterator[ast.stmt]:
         yield from _parsed(text)
         return
     kind = declared[1].split()[-1]
-    for name, *rest in split(text[declared.end() :].replace("[", "( [").replace("]", "] )").split(), {","}):
-        value = " ".join(rest).replace("( [", "[").replace("] )", "]")
-        if name == "*" and rest:
-            name, value = rest[0], value.partition(" ")[2]
+    declarators, depth = [""], 0
+    for token in text[declared.end() :].split():
+        depth += (token in "([") - (token in ")]")
+        if token == "," and not depth:
+            declarators.append("")
+        else:
+            declarators[-1] += f"{token} "
+    for declarator in declarators:
+        name, _, value = declarator.lstrip("*& ").partition(" ")
         if value.startswith("(") and kind.isidentifier():
             value = f"= {kind} {value}"
         yield from _parsed(f"{name} : auto {value if value.startswith('=') else '= None'}")

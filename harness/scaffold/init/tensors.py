@@ -12,7 +12,9 @@ from harness.scaffold.init.sizes import Size, cdiv, product
 if TYPE_CHECKING:
     from harness.scaffold.init.reading import Reader
 
-_SAME_TENSOR = re.compile("contiguous|ascontiguousarray|asarray|detach|cuda|data|ptr|options|dtype|type|scalar_type|device")
+_SAME_TENSOR = re.compile(
+    "contiguous|ascontiguousarray|asarray|detach|cuda|data|ptr|options|dtype|type|scalar_type|device"
+)
 _NEW = re.compile("(?:new_)?(?:empty|zeros|ones|full)")
 
 
@@ -68,7 +70,11 @@ def method(reader: "Reader", tensor: Pointer, name: str, given: Sequence[Value],
             return replace(tensor, axis=0)
         return tensor
     if name == "size":
-        return item(Shape(tensor), given[0] + (tensor.axis or 0)) if given and isinstance(given[0], Size) else Shape(tensor)
+        return (
+            item(Shape(tensor), given[0] + (tensor.axis or 0))
+            if given and isinstance(given[0], Size)
+            else Shape(tensor)
+        )
     if name == "stride" and given and isinstance(given[0], Size):
         is_known = isinstance(item(Shape(tensor), given[0]), Size)
         return product(dimensions[given[0].constant :][1:]) if dimensions and is_known else Data()
