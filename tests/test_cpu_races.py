@@ -63,7 +63,8 @@ def test_a_debug_build_may_use_the_same_idioms(finished):
         ("out_of_bounds__constant_array", "weights[", "__constant__ weights (16 bytes)"),
         ("out_of_bounds__device_array", "table[", "__device__ table (1024 bytes)"),
         ("timeout__waits_for_nobody", "while (", "no thread ever does"),
-        ("unsupported__texture", "tex1Dfetch", "tex.1d"),
+        ("unsupported__cubemap", "texCubemap", "tex.cube"),
+        ("crash__no_texture", "tex1Dfetch", "no texture or surface object"),
     ],
 )
 def test_the_message_names_the_line_and_the_thing(finished, name, code, words):

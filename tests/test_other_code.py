@@ -37,6 +37,6 @@ def test_a_variant_for_another_gpu_alone_is_executed(tmp_path):
 
 
 def test_other_code_that_cannot_be_executed_is_no_answer(tmp_path):
-    done = run(write_suite(tmp_path, ONE_CASE, BRANCHING % "tex1Dfetch<float>(n, 0)"), targets="T4,H100")
+    done = run(write_suite(tmp_path, ONE_CASE, BRANCHING % "texCubemap<float>(n, 0, 0, 1)"), targets="T4,H100")
     assert done.code == 3
     assert "has other code for T4, which was not executed" in done.json["gaps"][0]

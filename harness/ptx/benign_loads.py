@@ -106,8 +106,10 @@ def _reads(instruction: Instruction) -> Iterator[str]:
 def _names(operands: Sequence[Operand]) -> Iterator[str]:
     for operand in operands:
         match operand:
-            case Name(text) | Address(Name(text)):
+            case Name(text):
                 yield text
+            case Address(base, _, coordinates):
+                yield from _names((base, *coordinates) if base else coordinates)
             case Vector(elements):
                 yield from _names(elements)
             case Pair():

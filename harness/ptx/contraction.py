@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from harness.ptx.names import instructions
 from harness.ptx.syntax import (
+    Address,
     BranchTargets,
     Function,
     Instruction,
@@ -186,11 +187,13 @@ def _ends_block(instruction: Instruction) -> bool:
 
 
 def _names(operands: tuple[Operand, ...]) -> list[str]:
-    """Those in addresses are left out, since no product is one."""
+    """An address is left out, since no product is one, but the coordinates in a texture are not."""
     found = []
     for operand in operands:
         if isinstance(operand, Name):
             found.append(operand.text)
         elif isinstance(operand, Vector | Pair):
             found += _names(operand.elements if isinstance(operand, Vector) else operand)
+        elif isinstance(operand, Address):
+            found += _names(operand.rest)
     return found

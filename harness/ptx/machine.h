@@ -68,6 +68,10 @@ EXPORT void ptx_store(Thread*, Site, u32 how, u64 address, const void* value);
 EXPORT void ptx_store_bits(Thread*, Site, u32 how, u64 address, u64 low, u64 high = 0);
 // Where the bytes are. It checks bounds and alignment, and does not count as an access.
 EXPORT char* ptx_locate(Thread*, Site, u32 how, u64 address);
+// Where these bytes of global memory are, or null if no array holds them. It does not count as an access either.
+EXPORT const char* ptx_find(u64 address, u32 size);
+// A load of a texel through the texture cache, which need not see any store of this launch.
+EXPORT const void* ptx_fetch(Thread*, Site, u32 size, u64 address);
 // What the thread has written or seen so far is seen by whoever reads one of its later strong stores.
 EXPORT void ptx_fence(Thread*, bool block_scope);
 

@@ -351,5 +351,6 @@ __device__ float (*functions[])(float, int) = {doubled, tripled};
 KERNEL(passed__recursion_through_a_pointer) { y[I] = functions[flags[0]](x[I], 3); }
 KERNEL(crash__endless_recursion) { y[I] = doubled(x[I], flags[0] - 1); }
 
-KERNEL(unsupported__texture) { y[I] = tex1Dfetch<float>(flags[0], I); }
-KERNEL(passed__texture_that_no_thread_reads) { y[I] = flags[0] ? tex1Dfetch<float>(flags[1], I) : 2 * x[I]; }
+KERNEL(crash__no_texture) { y[I] = tex1Dfetch<float>(flags[0], I); }
+KERNEL(unsupported__cubemap) { y[I] = texCubemap<float>(flags[0], I, 1, 1); }
+KERNEL(passed__cubemap_that_no_thread_reads) { y[I] = flags[0] ? texCubemap<float>(flags[1], I, 1, 1) : 2 * x[I]; }

@@ -60,6 +60,13 @@ class Describer:
                     f"{where}: {who} makes an access that needs {report.size}-byte alignment at "
                     f"{self._element(report)}, {report.extent} bytes past such a boundary. A GPU would fault.",
                 )
+            case Finding.DATA_RACE if self._is_fetch(report.party) or self._is_fetch(report.other):
+                return CellError(
+                    Reason.RACE,
+                    f"{self._access(report)}, and {_who(report.other)} {_verb(report.other)} it at "
+                    f"{self._line(report.other)}. A texture fetch may or may not see what its own launch writes. "
+                    "Write to other memory, or fetch in a later launch.",
+                )
             case Finding.DATA_RACE:
                 return CellError(Reason.RACE, f"{self._race(report)}. {self._remedy(report)}")
             case Finding.NOT_WAITED_FOR:
@@ -79,6 +86,9 @@ class Describer:
             case Finding.ASSERTION:
                 return CellError(Reason.CRASH, f"{where}: in {who}, the assertion {text} fails.")
         return CellError(Reason.CRASH, f"{where}: {who} {text}.")
+
+    def _is_fetch(self, party: Party) -> bool:
+        return self._sites[party.site].instruction.startswith(("tex.", "tld4."))
 
     def _access(self, report: Report) -> str:
         return f"{self._line(report.party)}: {_who(report.party)} {_verb(report.party)} {self._element(report)}"

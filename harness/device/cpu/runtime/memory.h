@@ -44,6 +44,19 @@ const void* ptx_load(Thread* thread, Site site, u32 how, u64 address) {
     return value;
 }
 
+const void* ptx_fetch(Thread* thread, Site site, u32 size, u64 address) {
+    Fiber& me = fiber(thread);
+    Location at = locate(me, site, GLOBAL | size, address, false);
+    me.last_access = site;
+    if (at.region->kind == READ_ONLY) return at.memory;
+    Access access = {me, *at.region, touch_of(me, site, WEAK, false), size};
+    for_each_cell(*at.region, at.offset, size, [&](Cell& cell, u64 offset, u32) {
+        if (cell.write.block && !launch->race.finding) describe_pair(launch->race, DATA_RACE, access, offset, cell.write);
+        note_read(cell, access);
+    });
+    return at.memory;
+}
+
 static inline bool is_same(const char* a, const char* b, u32 size) {
     return size == 4 ? !memcmp(a, b, 4) : size == 2 ? !memcmp(a, b, 2) : size == 16 ? !memcmp(a, b, 16) : !memcmp(a, b, size);
 }

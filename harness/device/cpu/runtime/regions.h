@@ -40,10 +40,15 @@ static Report& describe_access(Report& report, u32 finding, const Fiber& me, Sit
     end_launch();
 }
 
-__attribute__((noinline)) static Region* find_global(const Fiber& me, Site site, u64 address, u32 size, bool writes) {
+static Region* global_region(u64 address, u32 size) {
     auto after = std::upper_bound(global_regions.begin(), global_regions.end(), address, [](u64 at, const Region& region) { return at < region.address; });
     while (after != global_regions.begin())
         if (holds(*--after, address, size)) return &*after;
+    return nullptr;
+}
+
+__attribute__((noinline)) static Region* find_global(const Fiber& me, Site site, u64 address, u32 size, bool writes) {
+    if (Region* region = global_region(address, size)) return region;
     fail_outside(global_regions, me, site, address, size, writes);
 }
 
@@ -95,6 +100,8 @@ __attribute__((always_inline)) static inline Location locate(const Fiber& me, Si
 }
 
 char* ptx_locate(Thread* thread, Site site, u32 how, u64 address) { return locate(fiber(thread), site, how, address, how & UPDATE).memory; }
+
+const char* ptx_find(u64 address, u32 size) { return global_region(address, size) ? (const char*)address : nullptr; }
 
 u64 ptx_push_local(Thread* thread, char* memory, u32 size) {
     Fiber& me = fiber(thread);
