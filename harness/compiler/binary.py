@@ -17,7 +17,21 @@ class Unit:
     source: Path
     options: tuple[str, ...]
     include: tuple[Path, ...]
-    kernels: tuple[str, ...]
+    kernels: tuple[str, ...]  # or the launchers
+    entries: tuple[str, ...] = ()  # the C++ that calls each launcher
+
+
+@dataclass(frozen=True)
+class Member:
+    """A parameter or a device variable, or a part of one."""
+
+    element: Parameter  # its type, or that of its elements if it is an array or a vector
+    offset: int
+    size: int
+    is_const: bool
+    mangled: str  # a symbol that holds the name of its type
+    names: tuple[str, ...] | None = None  # of a struct's own members, where its defaults are not known
+    default: bytes | None = None  # of a whole parameter, if it is known. Zeros follow these bytes
 
 
 @dataclass(frozen=True)
@@ -30,8 +44,23 @@ class Kernel:
     max_threads: int = 1024
     alignment: int = 1  # of its widest access to global memory
     # What its unit was asked to describe: see probes.py.
-    members: dict[str, list[int]] = field(default_factory=dict)
+    members: dict[str, Member] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
+    # Where it takes texture and surface objects from: `#2` or a variable's symbol, and an offset.
+    textures: tuple[tuple[str, int], ...] = ()
+    overloads: tuple[str, ...] = ()  # if its name has several, what the binary calls each
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """What the binary of a `host` variant has besides its library for a GPU."""
+
+    parameters: tuple[Parameter, ...]  # for each value of its calls
+    stand_in: bytes  # the library that needs no GPU
+    libraries: tuple[str, ...]  # of NVIDIA's, that the one for a GPU needs
+    cuda: int  # their major version
+    ptx: str
+    files: dict[str, str]  # the user's sources, by the names that they have in the PTX
 
 
 @dataclass(frozen=True)
@@ -41,10 +70,15 @@ class Binary:
     code: str = ""  # of a cubin: a digest of its PTX, which is the same for two architectures that get the same code
     layout: Layout | None = field(default=None, repr=False)  # of a library for the CPU device
     texts: dict[str, str] = field(default_factory=dict, repr=False)  # and the source files that have its barriers
+    launcher: Launcher | None = field(default=None, repr=False)
+    system_headers: dict[str, str] = field(default_factory=dict, repr=False)  # see `nvcc.compile_unasked`
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.image).hexdigest()
+        """It covers the defaults of structs too, as a constructor of the host's leaves no trace in the image."""
+        wholes = (each for kernel in self.kernels.values() for key, each in kernel.members.items() if key[-1] == "@")
+        defaults = [member.default for member in wholes]
+        return hashlib.sha256(self.image + (repr(defaults).encode() if defaults else b"")).hexdigest()
 
 
 def code_digest(ptx: str) -> str:

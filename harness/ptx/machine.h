@@ -133,7 +133,7 @@ EXPORT void ptx_sleep(Thread*, Site, u32 nanoseconds);
 EXPORT int ptx_print(Thread*, Site, u64 format, u64 arguments);
 
 // These end the thread, or the launch. `text` continues a sentence that begins with the thread, as in "executes a trap".
-enum Fault : u32 { CRASH = 1, UNSUPPORTED, RACE };
+enum Fault : u32 { CRASH = 1, UNSUPPORTED, RACE, OUT_OF_BOUNDS };
 EXPORT __attribute__((noreturn)) void ptx_exit(Thread*);
 EXPORT __attribute__((noreturn)) void ptx_fail(Thread*, Site, Fault, const char* text);
 EXPORT __attribute__((noreturn)) void ptx_assertion_failed(Thread*, Site, u64 message);

@@ -85,23 +85,30 @@ def _engine():
     return host, Runtime(library, gpus.table()["H100"]), scratch
 
 
-def load_on_cpu(probes):
+def load_ptx(ptx):
     host, runtime, _ = _engine()
-    return CpuProgram(runtime, host.translate(module_of(probes), None, lambda path: path))
+    return CpuProgram(runtime, host.translate(ptx, None, lambda path: path))
 
 
-def _aligned(size):
+def load_on_cpu(probes):
+    return load_ptx(module_of(probes))
+
+
+def aligned(size):
     room = np.zeros(size + 256, np.uint8)
     return room[-room.ctypes.data % 256 :][:size]
 
 
 def run_on_cpu(probe, program=None, order=Order.FORWARD):
     """Its output's bytes. Raises CellError at a fault."""
-    given, output = _aligned(len(probe.given)), _aligned(probe.output_bytes)
+    given, output = aligned(len(probe.given)), aligned(probe.output_bytes)
     given[:] = np.frombuffer(probe.given, np.uint8)
     spans = [Span("in", given.ctypes.data, given.size, 1, False), Span("out", output.ctypes.data, output.size, 1, True)]
-    arguments = [span.address.to_bytes(8, "little") for span in spans]
-    (program or load_on_cpu([probe])).prepare(probe.launch, arguments, spans, order)()
+    run_with(program or load_on_cpu([probe]), probe.launch, [span.address for span in spans], spans, order)
+    return output
+
+
+def run_with(program, launch, addresses, spans, order=Order.FORWARD):
+    program.prepare(launch, [address.to_bytes(8, "little") for address in addresses], spans, order)()
     if race := _engine()[1].take_observations().race:
         raise CellError(Reason.RACE, race)
-    return output

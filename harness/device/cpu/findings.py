@@ -53,7 +53,7 @@ class Describer:
         where, who, text = self._line(report.party), _who(report.party), report.text.decode(errors="replace")
         match report.finding:
             case Finding.OUT_OF_BOUNDS:
-                return CellError(Reason.OUT_OF_BOUNDS, f"{where}: {who} {self._overrun(report)}.")
+                return CellError(Reason.OUT_OF_BOUNDS, f"{where}: {who} {text or self._overrun(report)}.")
             case Finding.MISALIGNED:
                 return CellError(
                     Reason.MISALIGNED,

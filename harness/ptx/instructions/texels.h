@@ -42,3 +42,14 @@ static Texture texture_at(Thread* thread, Site site, u64 handle) {
         ptx_fail(thread, site, CRASH, "uses a handle that is no texture or surface object. It was never created, or it has been destroyed");
     return texture;
 }
+
+// For an access to its texels. What a GPU makes of coordinates of another kind than the texture's is not known.
+template <class T> static Texture texture_for(Thread* thread, Site site, const Position<T>& at) {
+    Texture texture = texture_at(thread, site, at.handle);
+    if (texture.extents[0] && !ptx_find(texture.address, 1))
+        ptx_fail(thread, site, OUT_OF_BOUNDS, "uses a texture or a surface whose memory has been freed, or is not the GPU's");
+    bool fits = texture.is_layered ? at.has_layer && (at.rank == 2) == (texture.extents[1] > 0)
+                                   : !at.has_layer && (at.rank == 3) == (texture.extents[2] > 0);
+    if (!fits) ptx_fail(thread, site, UNSUPPORTED, "an access with other dimensions or layers than its texture or surface has");
+    return texture;
+}

@@ -41,7 +41,8 @@ def gather(op: Operation) -> str:
 @instruction("txq", "suq")
 def query(op: Operation) -> str:
     dimension = _EXTENTS.index(op.required(*_EXTENTS))
-    return op.set(0, f"extent_of(texture_at(thread, {op.site}, {op.address(1)}), {dimension})")
+    is_surface = int(op.instruction.opcode.startswith("suq"))
+    return op.set(0, f"extent_of(texture_at(thread, {op.site}, {op.address(1)}), {dimension}, {is_surface})")
 
 
 def _offsets(op: Operation, which: int) -> str:
