@@ -196,6 +196,27 @@ KIND(passed__texture_on_what_an_earlier_launch_wrote) {
     return cudaDestroyTextureObject(texture);
 }
 
+__global__ void to_surface(int n, const float* x, cudaSurfaceObject_t surface) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) surf2Dwrite(x[i], surface, i * sizeof(float), 0);
+}
+
+KIND(passed__surface) {
+    cudaChannelFormatDesc format = cudaCreateChannelDesc<float>();
+    cudaResourceDesc resource = {cudaResourceTypeArray};
+    cudaTextureDesc reading = {};
+    cudaTextureObject_t texture;
+    cudaSurfaceObject_t surface;
+    cudaMallocArray(&resource.res.array.array, &format, n, 1, cudaArraySurfaceLoadStore);
+    cudaCreateSurfaceObject(&surface, &resource);
+    cudaCreateTextureObject(&texture, &resource, &reading, nullptr);
+    to_surface<<<GRID>>>(n, x, surface);
+    fetch<<<GRID>>>(n, texture, y);
+    cudaDeviceSynchronize();
+    cudaDestroySurfaceObject(surface), cudaDestroyTextureObject(texture);
+    return cudaFreeArray(resource.res.array.array);
+}
+
 KIND(crash__texture_is_misaligned) {
     texture_on(x + 1, n);
     scale<<<GRID>>>(n, 2, x, y);

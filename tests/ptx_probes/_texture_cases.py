@@ -161,7 +161,10 @@ def _surfaces():
         form = f"b.{geometry}{f'.v{count}' if count > 1 else ''}.{kind}.{boundary}"
         letter, texel = {1: "h", 2: "h", 4: "d", 8: "q"}[size], (f"u{size}", count) if size < 8 else ("u4", 2)
         registers = f"{{{', '.join(f'%{letter}{at}' for at in range(count))}}}"
-        unpacked = {"h": " ".join(f"cvt.u32.u16 %d{at}, %h{at};" for at in range(count)), "q": "mov.b64 {%d0, %d1}, %q0;"}
+        unpacked = {
+            "h": " ".join(f"cvt.u32.u16 %d{at}, %h{at};" for at in range(count)),
+            "q": "mov.b64 {%d0, %d1}, %q0;",
+        }
         filled = " ".join(f"mov.b16 %h{at}, {0x171 + at}; mov.b32 %d{at}, {77 + at};" for at in range(4))
         for code in (
             f"suld.{form} {registers}, {place(geometry)}; {unpacked.get(letter, '')}",

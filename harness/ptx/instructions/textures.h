@@ -8,7 +8,7 @@ struct Texel { u32 channels[4]; };
 struct Offsets { s32 along[3]; };
 
 constexpr s32 ONE = 256;     // positions and weights have eight bits after the point
-constexpr s64 BORDER = -1;  // in place of a texel's index
+constexpr s64 BORDER = -1;   // in place of a texel's index
 
 // Where a coordinate falls: between two texels, with the weight of the second.
 struct Between {
@@ -137,23 +137,25 @@ template <const Format& F> static u32 blended_floats(const Blend& blend) {
         f64 values[4], largest = 0;
         for (u32 i = 0; i < 4; ++i) {
             values[i] = is_half ? widened<F16>(blend.values[first + i]) : flushed(BITS(f32, blend.values[first + i]));
-            if (__builtin_fabs(values[i]) > largest) largest = __builtin_fabs(values[i]);
+            if (blend.weights[first + i] && __builtin_fabs(values[i]) > largest) largest = __builtin_fabs(values[i]);
         }
         f64 step = last_bit<F>(largest) / 16;
-        for (u32 i = 0; i < 4; ++i)
-            if (s32 weight = blend.weights[first + i]) sum += __builtin_trunc(values[i] / step) * step * weight / ONE;
+        for (u32 i = 0; i < 4; ++i) {
+            if (!__builtin_isfinite(values[i])) sum += values[i];  // also if its weight was rounded to 0
+            else if (s32 weight = blend.weights[first + i]) sum += __builtin_trunc(values[i] / step) * step * weight / ONE;
+        }
     }
     if (sum != sum) return CANONICAL_NAN;
     return BITS(u32, flushed(__builtin_round(sum / last_bit<F>(sum)) * last_bit<F>(sum)));
 }
 
-// A texel without weight is not read.
+// At a texel's centre, its neighbour is not read.
 static Texel filtered(Thread* thread, Site site, const Texture& texture, const Footprint& near) {
     Blend blends[4] = {};
     for (u32 corner = 0; corner < 8; ++corner) {
         u32 i = corner & 1, j = corner >> 1 & 1, k = corner >> 2;
+        if ((i && !near.x.weight) || (j && !near.y.weight) || (k && !near.z.weight)) continue;
         s32 weight = near.weight(i, j, k);
-        if (!weight) continue;
         Texel texel = stored_texel(thread, site, texture, near.x.indices[i], near.y.indices[j], near.z.indices[k]);
         for (u32 c = 0; c < 4; ++c) blends[c].weights[corner] = weight, blends[c].values[corner] = texel.channels[c];
     }
@@ -209,4 +211,4 @@ static u32 extent_of(const Texture& texture, u32 dimension, bool is_surface) {
     return dimension == 1 && !is_surface ? texture.length(1) : texture.extents[dimension];
 }
 
-static inline u32 half_of(u32 bits) { return narrowed<F16, modifier::rz>(BITS(f32, bits)); }
+static inline u32 half_of(u32 bits) { return narrowed<F16>(BITS(f32, bits)); }
