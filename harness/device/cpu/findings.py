@@ -88,7 +88,8 @@ class Describer:
         return CellError(Reason.CRASH, f"{where}: {who} {text}.")
 
     def _is_fetch(self, party: Party) -> bool:
-        return self._sites[party.site].instruction.startswith(("tex.", "tld4."))
+        instruction: str = self._sites[party.site].instruction
+        return instruction.startswith(("tex.", "tld4."))
 
     def _access(self, report: Report) -> str:
         return f"{self._line(report.party)}: {_who(report.party)} {_verb(report.party)} {self._element(report)}"
