@@ -75,7 +75,7 @@ LAUNCHES = {
     ("reads", "{n: n}"): 'no value for "gain"',
     ("reads", "{n: n, gain: [1]}"): 'no value for a part of "gain"',
     ("hidden", "{n: n}, [5]"): None,
-    ("hidden", "{secret: 1}, [5]"): 'the member "secret" of parameter 1 of hidden was not found',
+    ("hidden", "{secret: 1}, [5]"): 'the member "secret" of parameter 1 of hidden does not exist, or is not public',
     ("table", "{cells: x, pair: {first: 1, second: 2}}"): None,
     ("table", "{cells: y}"): 'the kernel cannot write "y"',
     ("table", "{cells: bytes}"): 'holds float32, but "bytes" is an array of uint8',

@@ -133,8 +133,8 @@ def _member(owner: str, path: str, whole: str, kernel: Kernel) -> Member:
         if member_key(owner, inner) not in kernel.members:
             place, _, name = whole.rpartition(": ")
             raise _refusal(
-                f'{place}: the member "{inner.lstrip(".")}" of {name} was not found. Check its name and place. '
-                "If it is private, build the struct in C++ under host: (see docs/launchers.md)."
+                f'{place}: the member "{inner.lstrip(".")}" of {name} does not exist, or is not public. '
+                "Check its name and place, or build the struct in C++ under host: (see docs/launchers.md)."
             )
         member = kernel.members[member_key(owner, inner)]
     return member
