@@ -179,6 +179,50 @@ KIND(passed__texture_on_the_input) {
     return cudaDestroyTextureObject(texture);
 }
 
+static cudaTextureObject_t texture_on(const float* memory, int n) {
+    cudaResourceDesc resource = {cudaResourceTypePitch2D};
+    resource.res.pitch2D = {(void*)memory, cudaCreateChannelDesc<float>(), size_t(n), 1, (BYTES + 31) / 32 * 32};
+    cudaTextureDesc reading = {};
+    cudaTextureObject_t texture = 0;
+    cudaCreateTextureObject(&texture, &resource, &reading, nullptr);
+    return texture;
+}
+
+KIND(passed__texture_on_what_an_earlier_launch_wrote) {
+    scale<<<GRID>>>(n, 1, x, y);
+    cudaTextureObject_t texture = texture_on(y, n);
+    fetch<<<GRID>>>(n, texture, y);
+    cudaDeviceSynchronize();
+    return cudaDestroyTextureObject(texture);
+}
+
+__global__ void to_surface(int n, const float* x, cudaSurfaceObject_t surface) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) surf2Dwrite(x[i], surface, i * sizeof(float), 0);
+}
+
+KIND(passed__surface) {
+    cudaChannelFormatDesc format = cudaCreateChannelDesc<float>();
+    cudaResourceDesc resource = {cudaResourceTypeArray};
+    cudaTextureDesc reading = {};
+    cudaTextureObject_t texture;
+    cudaSurfaceObject_t surface;
+    cudaMallocArray(&resource.res.array.array, &format, n, 1, cudaArraySurfaceLoadStore);
+    cudaCreateSurfaceObject(&surface, &resource);
+    cudaCreateTextureObject(&texture, &resource, &reading, nullptr);
+    to_surface<<<GRID>>>(n, x, surface);
+    fetch<<<GRID>>>(n, texture, y);
+    cudaDeviceSynchronize();
+    cudaDestroySurfaceObject(surface), cudaDestroyTextureObject(texture);
+    return cudaFreeArray(resource.res.array.array);
+}
+
+KIND(crash__texture_is_misaligned) {
+    texture_on(x + 1, n);
+    scale<<<GRID>>>(n, 2, x, y);
+    DONE;
+}
+
 void of_another_file(int);
 
 KIND(passed__mentions_another_file) { if (n < 0) of_another_file(n); return passed__plain(n, x, y, stream); }
