@@ -195,8 +195,9 @@ def test_every_kernel_of_a_file_of_the_tests_gets_a_draft(tmp_path, name):
 
 GATHER = """\
 #include <torch/extension.h>
-template <class T> __global__ void k(torch::PackedTensorAccessor32<T, 2> table, torch::PackedTensorAccessor32<long, 1> ids,
-                                     torch::PackedTensorAccessor32<T, 2> y) {
+template <class T>
+__global__ void k(torch::PackedTensorAccessor32<T, 2> table, torch::PackedTensorAccessor32<long, 1> ids,
+                  torch::PackedTensorAccessor32<T, 2> y) {
     for (int j = threadIdx.x; j < y.size(1); j += blockDim.x) y[blockIdx.x][j] = table[ids[blockIdx.x]][j];
 }
 torch::Tensor gather(torch::Tensor table, torch::Tensor ids) {
@@ -352,7 +353,7 @@ def test_a_project_gets_the_suites_that_pass_and_lists_its_other_kernel_files(tm
     files = {
         "add.py": CUPY,
         "k.cu": KERNEL,
-        'odd "name".cu': f"__global__ void k(float* y, int n, int mode) {{ {THREAD} if (i < n && mode == 2) y[i] = 1; }}",
+        'odd "name".cu': f"__global__ void k(float* y, int n, int mode) {{ {THREAD} if (i < n) y[i] = mode; }}",
         "racy.cu": f"__global__ void k(float* y, int n) {{ {THREAD} if (i < n) y[0] += i; }}",
     }
     write(tmp_path, files)

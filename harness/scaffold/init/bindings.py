@@ -69,7 +69,8 @@ def draft_binding(binding: Binding, kernels: frozenset[tuple[str, str]], files: 
     if binding.library:
         library = module.rpartition(".")[2] if module and binding.library == "TORCH_EXTENSION_NAME" else binding.library
         target = f"torch.ops.{library}.{binding.name}"
-        imports = f"import importlib.util\n\nimport torch\n\ntorch.ops.load_library(importlib.util.find_spec({module!r}).origin)"
+        loading = f"torch.ops.load_library(importlib.util.find_spec({module!r}).origin)"
+        imports = f"import importlib.util\n\nimport torch\n\n{loading}"
     else:
         target = f"extension.{binding.name}"
         imports = f"import torch  # noqa: F401 (the extension needs its libraries)\n\nimport {module} as extension"

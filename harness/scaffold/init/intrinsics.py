@@ -106,7 +106,8 @@ def call(reader: "Reader", name: str, arguments: Sequence[Value], keywords: Mapp
             is_uniform = start == Size.of(0) and isinstance(step, Size) and step.terms and not step.varies
             return indices.counter(step if is_uniform and isinstance(step, Size) else None)
         case "range" | "static_range" | "arange", [_, *_] if frame.on_device:
-            start, stop, step, *_ = (*([Size.of(0)] if len(arguments) == 1 else []), *arguments, Size.of(1))
+            given = [Size.of(0), *arguments] if len(arguments) == 1 else arguments
+            start, stop, step = [*given, Size.of(1)][:3]
             counter = call(reader, "loop", [start, step], {})
             reader.steers(stop)
             if isinstance(counter, Size) and isinstance(stop, Size) and not stop.varies:

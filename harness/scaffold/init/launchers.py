@@ -152,7 +152,7 @@ def _draft(
         for each in files.code.definitions(file)
         for word in each.conditions
     }
-    notes = ()
+    notes: tuple[str, ...] = ()
     if open_macros := sorted(flags.undecided & tested):
         notes = (f"The build may also define {', '.join(open_macros)}. Add those of your build to options.",)
     suite = {**head, "reference": BASE, **keys, "variants": {definition.name: variant}}

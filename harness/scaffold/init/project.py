@@ -161,7 +161,7 @@ class Project:
             return None
 
     def _drafts_for(self, kernel: Definition) -> Iterator[Draft]:
-        """The launchers that a suite can call, or what picks among them. Failing that its bindings, and failing that a launch."""
+        """For its launchers, or what picks among them. Failing that for its bindings, and failing that a launch."""
         launchers = self._launchers.of(kernel)
         bound = [each for each in self._bindings if kernel in self._reached(each.function)]
         found: list[Draft] = []

@@ -66,7 +66,7 @@ class Module:
             return Data()
         return Reader().read(Function(name, (), [ast.Return(value)], self), {})
 
-    def size_of(self, kind: str) -> int | None:  # noqa: ARG002
+    def size_of(self, kind: str) -> int | None:
         return None
 
     def launchers(self) -> Iterator[tuple[str, ast.FunctionDef]]:

@@ -163,9 +163,9 @@ class Reader:
             self.steers(value, "equal" if kind in (ast.Eq, ast.NotEq) else "steer")
         if kind in (ast.Gt, ast.GtE):
             left, right, kind = right, left, ast.Lt if kind is ast.Gt else ast.LtE
-        if isinstance(left, Size) and isinstance(right, Size) and left.varies and not right.varies:
-            if kind in (ast.Lt, ast.LtE):
-                self.bound(left, right + (kind is ast.LtE))
+        is_less = kind in (ast.Lt, ast.LtE)
+        if is_less and isinstance(left, Size) and isinstance(right, Size) and left.varies and not right.varies:
+            self.bound(left, right + (kind is ast.LtE))
 
     def bound(self, index: Size, bound: Size) -> None:
         self.facts.bounds.update(Size(tuple(term for term in bound.terms if term[1] > 0)).names)
@@ -344,9 +344,11 @@ class Reader:
         name, names = callee(node.func), self.frame.function.names
         if (result := intrinsics.special_form(self, name, node)) is not None:
             return result
-        target, brackets = node.func, []
+        target = node.func
+        brackets: list[ast.expr] = []
         while isinstance(target, ast.Subscript):
-            target, brackets = target.value, [target.slice, *brackets]
+            brackets.insert(0, target.slice)
+            target = target.value
         written = [each.value for each in brackets if isinstance(each, ast.Constant) and isinstance(each.value, str)]
         template = [self.value(expression(part.split())) for text in written for part in text.split(",")]
         owner = self.value(target.value) if isinstance(target, ast.Attribute) else None
@@ -368,7 +370,7 @@ class Reader:
             if function and function.is_cxx:  # one of CuPy's raw kernels
                 return self.launch(function, arguments[:2], arguments[2], {}, ())
             self.escape(arguments[2])
-        if kernel := next((each for each in arguments if isinstance(each, Function) and each.is_kernel), None):
+        for kernel in (each for each in arguments if isinstance(each, Function) and each.is_kernel):
             if len(arguments) > len(kernel.parameters):  # it is handed to a helper, with its arguments last
                 return self.launch(kernel, (), arguments[len(arguments) - len(kernel.parameters) :], {}, ())
         if function and (result := self._follow(function, arguments, keywords, template)) is not None:

@@ -15,7 +15,6 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 
-
 _SAME_IN_BOTH = {"if", "else", "for", "while", "return", "break", "continue", "and", "or", "not"}
 _TYPE = r"(?:(?:const|unsigned|volatile|long|struct) )*[\w.]+(?: const)?"
 _NUMERIC = r"(?:(?:const|unsigned|long) )*(?:int|long|unsigned|short|char|float\w*|double|half|\w+_t|uint|T)"

@@ -111,8 +111,8 @@ def function(reader: "Reader", name: str, given: Sequence[Value], keywords: Mapp
             return Size.of(rank_name(shape.of.array))
         case [_, *_] if _NEW.fullmatch(name):
             like = next((value.array.like or value.array for value in options if isinstance(value, Pointer)), None)
-            shape = _shape(given if isinstance(given[-1], Size) and name != "full" else given[:1])
-            return Pointer(Array("", None if like and not dtype else dtype or "float32", shape, like=like))
+            sizes = _shape(given if isinstance(given[-1], Size) and name != "full" else given[:1])
+            return Pointer(Array("", None if like and not dtype else dtype or "float32", sizes, like=like))
         case [*_] if name in ("make_tuple", "make_pair"):
             return tuple(given)
         case [*_, str() as kernel] if name in ("get_function", "RawKernel"):
