@@ -134,12 +134,18 @@ int main() {
     [
         "void go(float* y, int n) { float* d; cudaMalloc(&d, 4); k<<<1, 1>>>(d, n); cudaMemcpy(y, d, 4, kind); }",
         "struct A { void go(float* y, int n); }; void A::go(float* y, int n) { k<<<1, 1>>>(y, n); }",
+        "int device(); void go(float* y, int n) { device(); k<<<1, 1>>>(y, n); }",
         "void go(Context& context, float* y, int n) { k<<<1, 1>>>(y, n); }",
     ],
 )
 def test_a_launcher_that_a_suite_cannot_call_is_passed_over(tmp_path, launcher):
     source = f"__global__ void k(float* y, int n) {{ {THREAD} if (i < n) y[i] = 1; }}\n{launcher}"
-    assert drafted(tmp_path, {"k.cu": source})["k"]["variants"]["k"]["launch"]["grid"] == "n"
+    assert (
+        drafted(tmp_path, {"k.cu": source, "other.cu": "int device() { return 0; }"})["k"]["variants"]["k"]["launch"][
+            "grid"
+        ]
+        == "n"
+    )
 
 
 AWKWARD = """\
@@ -202,7 +208,7 @@ __global__ void k(torch::PackedTensorAccessor32<T, 2> table, torch::PackedTensor
 }
 torch::Tensor gather(torch::Tensor table, torch::Tensor ids) {
     const auto words = table.size(0), width = table.size(1), count = ids.size(0);
-    auto y = torch::empty({count, width}, table.options());
+    auto y = torch::empty({count, width}, torch::dtype(table.dtype()).device(table.device()));
     AT_DISPATCH_FLOATING_TYPES(table.scalar_type(), "gather", ([&] {
         k<scalar_t><<<count, 128>>>(table.packed_accessor32<scalar_t, 2>(), ids.packed_accessor32<int64_t, 1>(),
                                     y.packed_accessor32<scalar_t, 2>());

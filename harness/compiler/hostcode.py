@@ -212,6 +212,8 @@ def _edited(file: _File, gone: list[Declaration], marked: list[Declaration], abs
 
 def _places(text: str, items: list[Declaration]) -> dict[int, str]:
     """The file and line of each, by its offset."""
+    if not items:  # as in what stands for an `#include MACRO`, which has no first line of its own
+        return {}
     marker = re.search(r'^#line 1 "(.*)"\n', text, re.M)
     assert marker is not None
     ends = [match.start() for match in re.compile("\n").finditer(text, marker.end())]

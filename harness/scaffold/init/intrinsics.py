@@ -94,6 +94,8 @@ def call(reader: "Reader", name: str, arguments: Sequence[Value], keywords: Mapp
     match name, arguments:
         case "launch" | "dim3", [_, *_]:
             return arguments[0] if name == "dim3" and isinstance(arguments[0], tuple) else tuple(arguments)
+        case _, [_, _, *_] if re.search("launch_?(?:params|config)$", name, re.I):
+            return tuple(arguments)
         case "cast", [str() as kind, value]:
             return cast(reader, kind, value)
         case "sizeof", [str() as kind]:

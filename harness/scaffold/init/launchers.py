@@ -36,12 +36,10 @@ def _caller(files: Files, target: Definition, parameters: Sequence[Parameter], u
     for user in sorted(users, key=lambda each: (each.file != target.file, each.file, each.line))[:4]:
         function = files.seen_from(user.file).read(user)
         calls = (node for each in function.body for node in ast.walk(each) if isinstance(node, ast.Call))
-        call = next(
-            (each for each in calls if callee(each.func) == target.name and len(each.args) == len(parameters)), None
-        )
-        if call is None:
+        given = next(filter(None, (_passed_to(target.name, len(parameters), call) for call in calls)), None)
+        if given is None:
             continue
-        passed = {suite_name(each.name): ast.unparse(node) for each, node in zip(parameters, call.args, strict=True)}
+        passed = {suite_name(each.name): ast.unparse(node) for each, node in zip(parameters, given, strict=True)}
         whole = [
             suite_name(each.name) for each in parameters if each.dtype and not each.indirection and not each.members
         ]
@@ -52,6 +50,13 @@ def _caller(files: Files, target: Definition, parameters: Sequence[Parameter], u
         launch = next((each for each in reader.facts.launches if each.kernel == target.name), None)
         found.append(Caller(passed, allocated, launch))
     return next((each for each in found if each.allocated or each.launch), found[0] if found else Caller())
+
+
+def _passed_to(name: str, count: int, call: ast.Call) -> list[ast.expr] | None:
+    """The arguments that the call has for this function, directly or through a helper that launches it."""
+    if callee(call.func) == name and len(call.args) == count:
+        return call.args
+    return call.args[-count:] if 0 < count < len(call.args) and callee(call.args[0]) == name else None
 
 
 class _Arguments:

@@ -26,6 +26,7 @@ from harness.scaffold.init.sizes import TooComplexError
 
 _INCLUDED = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)', re.M)
 _NEEDS_TORCH = re.compile(r'#\s*include\s*["<](?:torch|ATen|c10|pybind11)/')
+_ONLY_ON_ERRORS = re.compile("abort|assert|err|fail|log|print", re.I)
 MOST_BYTES = 2**22  # of a file that is read
 _MOST_LOOSE_FILES = 20_000  # that are looked at outside a repository
 
@@ -185,12 +186,18 @@ class Project:
         return iter(found)
 
     def _is_callable(self, launcher: Definition, kernel: Definition) -> bool:
-        """`host` compiles one file, without torch, and cannot call a method."""
+        """`host` compiles and links one file, without torch, and cannot call a method."""
         unit = self._code.unit(launcher.file)
         is_method = launcher.is_member or any(self._is_class(name, launcher.file) for name in launcher.scope[-1:])
         if launcher.role is not Role.FUNCTION or launcher.name == "main" or is_method or kernel.file not in unit:
             return False
-        return launcher.name.isidentifier() and not any(_NEEDS_TORCH.search(self._code.text(each)) for each in unit)
+        if not launcher.name.isidentifier() or any(_NEEDS_TORCH.search(self._code.text(each)) for each in unit):
+            return False
+        inside = (
+            each for each in self._launchers.reached([launcher], unit) if each.role in (Role.FUNCTION, Role.MACRO)
+        )
+        used = (each for user in inside for each in self._code.used_by(user) if each.role is Role.FUNCTION)
+        return all(each.file in unit or each.scope or _ONLY_ON_ERRORS.search(each.name) for each in used)
 
     def _is_class(self, name: str, file: str) -> bool:
         return any(each.role is Role.TYPE for each in self._code.visible(name, file))

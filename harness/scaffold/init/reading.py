@@ -372,7 +372,9 @@ class Reader:
             self.escape(arguments[2])
         for kernel in (each for each in arguments if isinstance(each, Function) and each.is_kernel):
             if len(arguments) > len(kernel.parameters):  # it is handed to a helper, with its arguments last
-                return self.launch(kernel, (), arguments[len(arguments) - len(kernel.parameters) :], {}, ())
+                _, *between = arguments[: len(arguments) - len(kernel.parameters)]
+                sizes = between[0] if len(between) == 1 and isinstance(between[0], tuple) else tuple(between)
+                return self.launch(kernel, sizes[:3], arguments[len(between) + 1 :], {}, ())
         if function and (result := self._follow(function, arguments, keywords, template)) is not None:
             return result
         return intrinsics.unknown_call(self, name, arguments)
