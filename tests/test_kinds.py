@@ -79,7 +79,7 @@ def test_every_cell_gets_the_result_in_its_name(suite, variant, device):
         ("packed", "mismatch__one_column", "all in one column (values[:, 2])"),
         ("packed", "input_modified__padding", "under no view"),
         ("packed", "input_modified__input_view", "The input factor"),
-        ("values", "signature__no_such_member", 'the member "lenght" of parameter 1 of by_struct was not found'),
+        ("values", "signature__no_such_member", 'the member "lenght" of parameter 1 of by_struct does not exist'),
         ("values", "signature__no_such_variable", 'the variable "wieghts" was not found'),
         ("values", "signature__member_of_another_type", 'at "in.data", is a pointer to float32, but "bits"'),
         ("values", "signature__struct_as_a_number", "as a mapping of its members"),
