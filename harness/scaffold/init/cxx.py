@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from harness.compiler.binary import Kernel, Unit
 from harness.compiler.nvrtc import MissingCompilerError, Nvrtc
 from harness.compiler.outlines import inserted, split
 from harness.compiler.sources import snapshot, with_named_headers
-from harness.gating.reach.codebase import Codebase
+from harness.gating.reach.codebase import Codebase, closure
 from harness.gating.reach.definitions import Definition, Role, tokenized
 from harness.results import CellError
 from harness.scaffold.init.builds import Flags
@@ -235,9 +235,15 @@ class File:
         return int(number[1]) if number else None
 
     def _ask(self, about: str, parameter: str) -> Kernel | None:
-        """Compile a kernel with such a parameter. Files that see the same definition of `about` share the answer."""
+        """Compile a kernel with such a parameter. Files that see the same definitions behind `about` share the answer."""
         flags, path = self._files.flags(self.name), self._code.root / self.name
-        key = parameter, flags.options, frozenset(self._definitions(about, *Role))
+        unit = self._code.unit(self.name)
+
+        def behind(user: Definition) -> Iterator[Definition]:
+            found = (each for word in user.words for each in self._code.named(word, unit))
+            return (each for each in found if each.role in (Role.MACRO, Role.VALUE) and not each.is_member)
+
+        key = parameter, flags.options, frozenset(closure(self._definitions(about, *Role), behind))
         if key not in self._files.answers and self._questions < _MOST_QUESTIONS:
             self._questions += 1
             self._files.answers[key] = _compiled(path, flags, parameter)
@@ -250,7 +256,9 @@ def _compiled(path: Path, flags: Flags, parameter: str) -> Kernel | None:
     unit = Unit(path, options, flags.include, ("harness_question",))
     try:
         sources, compiler = snapshot(path, flags.include, options), Nvrtc()
-        binary = with_named_headers(sources, lambda each: compiler.compile(unit, inserted(each, [], question), 90))
+        binary = with_named_headers(
+            sources, lambda each: compiler.compile(unit, inserted(each, [], question), 90, as_ptx=True)
+        )
     except (MissingCompilerError, CellError, OSError):
         return None
     return binary.kernels["harness_question"]
