@@ -93,6 +93,10 @@ def in_place(how):
     return suite(how).replace("role: out", "role: inout")
 
 
+def with_zeros(how):
+    return suite(how).replace("[8, n]", "[8, n], init: zeros")
+
+
 def with_function(how):
     return suite(how).replace("reference: base", "reference: ../reference.py:total")
 
@@ -122,6 +126,7 @@ SCENARIOS = {
     "same_nans": (suite("nans"), suite("nans").replace("block: 32", "block: 64"), "the base"),
     "more_nans": (suite("nans"), suite("more_nans"), "mismatch"),
     "only_nans": (suite("all_nans"), suite("all_nans").replace("block: 32", "block: 64"), "the base"),
+    "only_zeros": (with_zeros("plain"), with_zeros("off"), "the base"),
     "overwrites_inout": (in_place("adds"), in_place("plain"), "mismatch"),
     "head_unwritten": (suite("plain"), suite("short"), "unwritten"),
     "head_reads_output": (suite("plain"), suite("adds"), "unwritten"),
@@ -213,13 +218,13 @@ def test_what_has_no_answer_says_why_and_what_to_do(gated):
         assert cell.replay.startswith(f"harness gate --base {gated.base[:12]} ")
         assert f"Accept-Change: suite == '{name}'" in cell.message
         assert replace(gated, cells=(cell,), gaps=()).exit_code == (1 if name == "other_value" else 3)
-    assert [gap.partition("/")[0] for gap in gated.gaps] == ["only_nans"]
+    assert sorted(gap.partition("/")[0] for gap in gated.gaps) == ["only_nans", "only_zeros"]
 
 
 def test_the_reports_tell_the_same_bits_and_a_lost_repeatability(gated):
     cells = {cell["suite"]: cell for cell in json.loads(dumps(gated))["cells"]}
     assert [cells[name]["same_bits"] for name in ("same_bits", "reordered", "edge")] == [True, False, False]
-    assert "the same to the bit in 4 cells, and within rounding in" in markdown(gated)
+    assert "the same to the bit in 5 cells, and within rounding in" in markdown(gated)
     notices = "\n".join(gated.notices)
     assert "new_suite_and_kernel: plain has no result to be held to" in notices
     assert "from_function: the reference is now base" in notices

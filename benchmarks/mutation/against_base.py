@@ -54,6 +54,7 @@ def _share(work: Callable[[_Job, CellRunner], list[_Answer]], device: str, jobs:
     with open_context(
         Options(device, only_gpu=device != "cpu"), Settings(ROOT, ROOT / "results"), Listener()
     ) as context:
+        context.supervisor.preload(("torch",))  # or each worker that replaces a lost one would import it
         runner = CellRunner(context)
         return [answer for job in jobs for answer in work(job, runner)]
 
@@ -69,7 +70,10 @@ def _in_parallel(work: Callable[[_Job, CellRunner], list[_Answer]], jobs: Sequen
 def _fates(folder: Path, mutants: Sequence[Mutant], runner: CellRunner) -> list[tuple[Mutant, str]]:
     """Of the mutants of one variant. Those that are not rejected are also checked with the suite's own reference."""
     suite, original = mutants[0].suite, variants()[mutants[0].suite, mutants[0].variant]
-    changed = {mutant: replace(mutant.variant_in(folder), timeout=_SECONDS) for mutant in mutants}
+    # As a planted fault, a mutant costs a GPU no further worker to find which array it overruns.
+    changed = {
+        mutant: replace(mutant.variant_in(folder), timeout=_SECONDS, expect=(Reason.MISMATCH,)) for mutant in mutants
+    }
     bases, fates = _cells(suite, _with_base(original), runner.context), dict[Mutant, str]()
     doubted = set()
     for base, mutant in itertools.product(bases, mutants):

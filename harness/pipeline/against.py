@@ -22,7 +22,9 @@ from harness.worker import messages
 from harness.worker.messages import Task
 
 _numbers = itertools.count(-1, -1)  # apart from those of the cells' own tasks
-_OWN_GROUP = "If it is meant to compute something else, give it a group: of its own."
+# These, like a worker that is lost, may be due to either of the two kernels.
+_OF_EITHER = (Reason.UNSUPPORTED, Reason.REFERENCE_ERROR, Reason.CRASH, Reason.LAUNCH_LIMIT)
+OWN_GROUP = "If it is meant to compute something else, give it a group: of its own."
 
 
 class _NoResultError(Exception):
@@ -100,7 +102,7 @@ class HeldCheck:
         for peer in _peers(self._cell, self._gpu, self._context):
             identity = peer.variant.place, peer.variant.name, peer.variant.reference.tree, peer.key, peer.case_key
             try:
-                return self._against(peer, identity, peer.configuration, _OWN_GROUP)
+                return self._against(peer, identity, peer.configuration, OWN_GROUP)
             except _NoResultError as error:
                 if error.cause.reason is not Reason.UNSUPPORTED:
                     return self._without_answer(f"It is held to {peer.configuration}, which fails: {error.cause}")
@@ -133,9 +135,7 @@ class HeldCheck:
         try:
             checked: Checked = self._context.ask(self._cell, messages.Check(task))
         except CellError as error:
-            # A worker that dies or hangs does not say in which of the two kernels.
-            is_lost = error.reason in (Reason.TIMEOUT, Reason.CRASH) and self._context.supervisor.lost_worker
-            if is_lost or error.reason in (Reason.UNSUPPORTED, Reason.REFERENCE_ERROR):
+            if self._context.supervisor.lost_worker or error.reason in _OF_EITHER:
                 _ = self._alone  # which raises if the cell fails by itself
                 raise _NoResultError(error) from None
             if error.reason is Reason.MISMATCH:

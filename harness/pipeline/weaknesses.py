@@ -9,16 +9,21 @@ from harness.suite.cells import Cell
 
 
 def empty_comparisons(checked: Mapping[Cell, Checked]) -> Iterator[str]:
-    """NaN agrees with NaN. So a kernel that gives nothing else shows nothing of one that is held to it."""
+    """A kernel that gives only NaN, or does nothing on this data, shows nothing of one that is held to its result."""
     held = (cell for cell, found in checked.items() if found.held_to not in (None, ITSELF) and not cell.variant.expect)
     for cells in grouped(held, lambda cell: cell.key.variant_key):
-        audits = (audit for cell in cells for audit in checked[cell].audits)
-        for same in grouped(audits, lambda audit: audit.output):
-            if all(audit.is_all_nan for audit in same):
-                yield (
-                    f"{cells[0].suite}/{cells[0].variant.name}: {same[0].output} is all NaN in every case, as it is in "
-                    "the result that it is held to, so that proves nothing. Give the inputs an init: that suits them."
-                )
+        audits = [audit for cell in cells for audit in checked[cell].audits]
+        outputs = grouped(audits, lambda audit: audit.output)
+        if nans := [same[0].output for same in outputs if all(audit.is_all_nan for audit in same)]:
+            what = f"{nans[0]} is all NaN"
+        elif audits and all(audit.lazy_passes and audit.lazy_is_exact for audit in audits):
+            what = "its outputs are all zeros or untouched"
+        else:
+            continue
+        yield (
+            f"{cells[0].suite}/{cells[0].variant.name}: {what} in every case, as in the result that it is held to, "
+            "so that proves nothing. Give it inputs that suit it, or a Python reference."
+        )
 
 
 def weaknesses(checked: Mapping[Cell, Checked], *, all_cases: bool) -> Iterator[str]:

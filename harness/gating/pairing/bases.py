@@ -11,7 +11,7 @@ from harness.gating.changes.change_set import ChangeSet, is_lent
 from harness.gating.changes.fingerprint import Equivalence
 from harness.gating.itself import is_own_base
 from harness.gating.pairing.yardsticks import base_runs_as
-from harness.pipeline.against import exists, is_same_problem
+from harness.pipeline.against import OWN_GROUP, exists, is_same_problem
 from harness.pipeline.context import Bases, RunContext
 from harness.results import CellError, Reason
 from harness.suite.cells import Cell
@@ -36,7 +36,9 @@ def find_bases(
     finder = _Finder(changes, equivalence, context)
     wanted = (cell for cell in changes.to_check if isinstance(cell.variant.reference, Base) and context.can_run(cell))
     found = {cell: finder.bases(cell) for cell in wanted if cell not in exempt and not cell.variant.expect}
-    return {cell: replace(bases, remedy=_remedy(cell)) for cell, bases in found.items() if bases}
+    return {
+        cell: replace(bases, remedy=f"{bases.remedy} {_remedy(cell)}".strip()) for cell, bases in found.items() if bases
+    }
 
 
 def _group(cell: Cell) -> Hashable:
@@ -67,8 +69,11 @@ class _Finder:
         if twin and not self._is_borrowed(twin):
             return self._of_twin(cell, twin, may_be_new=self._is_new_case(twin))
         if others := list(self._others(cell)):
+            is_new = all(theirs.variant.name != cell.variant.name for theirs, _ in others)
             is_new_case = all(self._is_new_case(theirs) for theirs, _ in others)
-            return Bases(tuple(moved for _, moved in others), may_be_new=is_new_case)
+            return Bases(
+                tuple(moved for _, moved in others), may_be_new=is_new_case, remedy=OWN_GROUP if is_new else ""
+            )
         if twin is None:
             is_faulty = cell.suite in self._checkout.faulty
             return Bases((), cause="its suite does not load.") if is_faulty else None

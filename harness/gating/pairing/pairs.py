@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from harness.gating.changes.fingerprint import Equivalence
 from harness.project.checkout import Checkout
 from harness.suite.cells import Cell
-from harness.suite.model import Suite, Variant
+from harness.suite.model import Base, Suite, Variant
 
 SHIPPED = "what is shipped"
 
@@ -97,7 +97,7 @@ def match_suites(head: Checkout, base: Checkout) -> list[tuple[Suite | None, Sui
         lambda each: each.place,
         lambda each: frozenset(map(kernels, each.suite.variants)),
         lambda each: frozenset(variant.name for variant in each.suite.variants),
-        lambda each: frozenset(variant.reference.name for variant in each.suite.variants),
+        lambda each: frozenset(map(_operation, each.suite.variants)),
         lambda each: repr(each.suite.bench),
     )
     matches = {}
@@ -174,6 +174,11 @@ def _located(checkout: Checkout, suites: Sequence[Suite], *, was_asked_for: bool
         place = path.relative_to(root) if path.is_relative_to(root) else path
         located.append(_Located(suite, place, was_asked_for))
     return located
+
+
+def _operation(variant: Variant) -> Hashable:
+    """What its reference is called. `base` is no name of one operation, so its inputs must tell."""
+    return variant.reference.optional if isinstance(variant.reference, Base) else variant.reference.name
 
 
 def kernels(variant: Variant) -> tuple[str, ...]:
