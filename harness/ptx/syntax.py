@@ -63,13 +63,14 @@ Operand = Name | Integer | Real | Address | Vector | Pair | ByteOf
 
 
 def names_in(operands: Iterable[Operand], *, addresses: bool = False) -> list[str]:
-    """With `addresses`, the base of an address counts too."""
+    """The coordinates in a texture or a tensor always count. With `addresses`, the base of an address does too."""
     found = []
     for operand in operands:
         if isinstance(operand, Name):
             found.append(operand.text)
-        elif isinstance(operand, Address) and addresses and operand.base:
-            found.append(operand.base.text)
+        elif isinstance(operand, Address):
+            found += [operand.base.text] if addresses and operand.base else []
+            found += names_in(operand.rest)
         elif isinstance(operand, Vector | Pair):
             found += names_in(operand.elements if isinstance(operand, Vector) else operand, addresses=addresses)
     return found

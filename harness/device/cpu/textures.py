@@ -7,6 +7,8 @@ _MARK = b"texture\0"
 _SIGNED, _UNSIGNED, _FLOAT = range(3)  # cudaChannelFormatKind
 _ARRAY, _MIPMAPPED, _LINEAR, _PITCH_2D = range(4)  # cudaResourceType
 _INVALID_VALUE, _INVALID_CHANNEL_DESCRIPTOR, _INVALID_FILTER_SETTING, _INVALID_NORM_SETTING = 1, 20, 26, 27
+_ALIGNMENT, _PITCH_ALIGNMENT = 512, 32
+_MOST_WIDTH, _MOST_HEIGHT, _MOST_PITCH = 2**17, 65000, 2**21 - 32  # of pitched memory
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,20 @@ class Texture:
 
     def refusal(self) -> int:
         """The cudaError_t with which cudaCreateTextureObject refuses it on a GPU, or 0."""
+        size = self.bits[0]
+        sizes = (16, 32) if self.kind == _FLOAT else (8, 16, 32) if self.kind in (_SIGNED, _UNSIGNED) else ()
+        if size not in sizes or self.bits not in ((size, 0, 0, 0), (size, size, 0, 0), (size,) * 4):
+            return _INVALID_CHANNEL_DESCRIPTOR
+        can_normalize = self.kind != _FLOAT and size < 32
+        if self.filter_mode and self.kind != _FLOAT and not (self.read_mode and can_normalize):
+            return _INVALID_FILTER_SETTING
+        if self.read_mode and not can_normalize:
+            return _INVALID_NORM_SETTING
+        if self.resource != _ARRAY and self.address % _ALIGNMENT:
+            return _INVALID_VALUE
+        if self.resource == _PITCH_2D:
+            is_too_large = self.extent[0] > _MOST_WIDTH or self.extent[1] > _MOST_HEIGHT or self.pitch > _MOST_PITCH
+            return _INVALID_VALUE if is_too_large or self.pitch % _PITCH_ALIGNMENT else 0
         return 0
 
     def descriptor(self) -> bytes:
