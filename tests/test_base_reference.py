@@ -253,6 +253,22 @@ def test_large_arrays_are_probed_on_the_gpu(tmp_path):
     assert [cell.reason for cell in done.cells] == [None, "mismatch", None, "mismatch"]
 
 
+@pytest.mark.gpu
+def test_launchers_and_builds_are_held_to_the_base_on_the_gpu(tmp_path):
+    launcher = "void rows(int how, int n, const float* x, float* y) { sums<<<8, 32>>>(how, n, x, y); }\n"
+    host = TIMED.replace("launch: [{kernel: sums, grid: 8, block: 32,", "host: [{function: rows,")
+    files = {f"{how}/{how}.yaml": (host, suite(how, host)) for how in ("backwards", "off")}
+    files["kernels.cu"] = (KERNELS + launcher,) * 2
+    for name, terms in (("flipped", "x.flip(1)"), ("short", "x[:, 1:]")):
+        text = f"build: cp {name}/library.py $HARNESS_PREFIX/made.py\n{CALL}".replace("check:", "bench:")
+        files[f"{name}/{name}.yaml"] = (text, text)
+        files[f"{name}/calls.py"] = ("import made\n\ndef total(x):\n    return made.total(x)\n",) * 2
+        files[f"{name}/library.py"] = (REFERENCE, REFERENCE.replace("x.sum", f"{terms}.sum"))
+    done = gate(tmp_path, files, "cuda", Policy(budget=0))
+    found = {cell.suite: cell.reason or cell.held_to for cell in done.cells if cell.bench}
+    assert found == {"backwards": "the base", "off": "mismatch", "flipped": "the base", "short": "mismatch"}
+
+
 def test_a_run_holds_variants_to_their_baseline_and_says_so(tmp_path, device):
     text = with_variant(with_variant(suite("backwards"), "first", "plain"), "wrong", "off")
     text = with_variant(text, "planted", "off", "    expect: mismatch\n")
