@@ -208,7 +208,7 @@ def test_each_change_is_held_to_the_bases_result(gated):
 def test_what_has_no_answer_says_why_and_what_to_do(gated):
     causes = {
         "base_unwritten": "leaves 1 of the 8 elements of y unwritten",
-        "base_not_compiled": "The base gives no result",
+        "base_not_compiled": f"The base gives no result to compare with: {gated.base[:8]}:broken.cu",
         "chaos": "could explain almost any y",
         "other_value": "It is held to the result of the base",
     }

@@ -127,7 +127,7 @@ def examine(
         )
 
     return GateFindings(
-        head=head_findings,
+        head=head_findings.reworded(base.with_commit_paths),  # a cell may be held to the base's result
         base=base_findings.reworded(base.with_commit_paths),
         changes={cell.key: change(cell) for cell in changes.cells},
         pairs=tuple(measured[pair].pair_findings(pair, base_usage) for pair in changes.pairs),

@@ -170,7 +170,8 @@ class HeldCheck:
         call = other.variant.call
         home = self._context.home(self._cell)
         if call and not machine.can_share and not (call.tree == home.tree and home.holds(call)):
-            raise CellError(Reason.UNSUPPORTED, "its call needs a process of its own, and this GPU admits only one.")
+            message = "its call needs a process of its own, and this GPU is in exclusive mode. Use another GPU."
+            raise CellError(Reason.UNSUPPORTED, message)
         binary: Binary | None = None
         kernels: dict[str, Kernel] = {}
         if unit := prepare_cell(other, self._gpu).unit:

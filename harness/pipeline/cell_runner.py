@@ -102,6 +102,7 @@ class CellRunner:
             plan, kernels = launched(prepared, binary, self.context)
         self.found[cell] = replace(
             found,
+            message=checked.why_alone,
             checked=checked,
             uses_float64=plan is not None and plan.uses_float64,
             resources=resources(plan, kernels),

@@ -73,7 +73,7 @@ def cell_result(cell: Cell, found: CellFindings) -> CellResult:
         case=cell.case,
         outcome=found.outcome,
         reason=found.reason,
-        message=found.message or (checked.why_alone if checked else ""),
+        message=found.message,
         time=found.time,
         bench=cell.bench,
         group=variant.group,
