@@ -93,6 +93,10 @@ def in_place(how):
     return suite(how).replace("role: out", "role: inout")
 
 
+def with_zeros(how):
+    return suite(how).replace("[8, n]", "[8, n], init: zeros")
+
+
 def with_function(how):
     return suite(how).replace("reference: base", "reference: ../reference.py:total")
 
@@ -122,6 +126,7 @@ SCENARIOS = {
     "same_nans": (suite("nans"), suite("nans").replace("block: 32", "block: 64"), "the base"),
     "more_nans": (suite("nans"), suite("more_nans"), "mismatch"),
     "only_nans": (suite("all_nans"), suite("all_nans").replace("block: 32", "block: 64"), "the base"),
+    "only_zeros": (with_zeros("plain"), with_zeros("off"), "the base"),
     "overwrites_inout": (in_place("adds"), in_place("plain"), "mismatch"),
     "head_unwritten": (suite("plain"), suite("short"), "unwritten"),
     "head_reads_output": (suite("plain"), suite("adds"), "unwritten"),
@@ -203,7 +208,7 @@ def test_each_change_is_held_to_the_bases_result(gated):
 def test_what_has_no_answer_says_why_and_what_to_do(gated):
     causes = {
         "base_unwritten": "leaves 1 of the 8 elements of y unwritten",
-        "base_not_compiled": "The base gives no result",
+        "base_not_compiled": f"The base gives no result to compare with: {gated.base[:8]}:broken.cu",
         "chaos": "could explain almost any y",
         "other_value": "It is held to the result of the base",
     }
@@ -213,13 +218,13 @@ def test_what_has_no_answer_says_why_and_what_to_do(gated):
         assert cell.replay.startswith(f"harness gate --base {gated.base[:12]} ")
         assert f"Accept-Change: suite == '{name}'" in cell.message
         assert replace(gated, cells=(cell,), gaps=()).exit_code == (1 if name == "other_value" else 3)
-    assert [gap.partition("/")[0] for gap in gated.gaps] == ["only_nans"]
+    assert sorted(gap.partition("/")[0] for gap in gated.gaps) == ["only_nans", "only_zeros"]
 
 
 def test_the_reports_tell_the_same_bits_and_a_lost_repeatability(gated):
     cells = {cell["suite"]: cell for cell in json.loads(dumps(gated))["cells"]}
     assert [cells[name]["same_bits"] for name in ("same_bits", "reordered", "edge")] == [True, False, False]
-    assert "the same to the bit in 4 cells, and within rounding in" in markdown(gated)
+    assert "the same to the bit in 5 cells, and within rounding in" in markdown(gated)
     notices = "\n".join(gated.notices)
     assert "new_suite_and_kernel: plain has no result to be held to" in notices
     assert "from_function: the reference is now base" in notices
@@ -246,6 +251,22 @@ def test_large_arrays_are_probed_on_the_gpu(tmp_path):
     files = {f"{how}/{how}.yaml": (text, suite(how, text)) for how, text in changes.items()}
     done = gate(tmp_path, files | {"kernels.cu": (KERNELS, KERNELS)}, "cuda", Policy(budget=0))
     assert [cell.reason for cell in done.cells] == [None, "mismatch", None, "mismatch"]
+
+
+@pytest.mark.gpu
+def test_launchers_and_builds_are_held_to_the_base_on_the_gpu(tmp_path):
+    launcher = "void rows(int how, int n, const float* x, float* y) { sums<<<8, 32>>>(how, n, x, y); }\n"
+    host = TIMED.replace("launch: [{kernel: sums, grid: 8, block: 32,", "host: [{function: rows,")
+    files = {f"{how}/{how}.yaml": (host, suite(how, host)) for how in ("backwards", "off")}
+    files["kernels.cu"] = (KERNELS + launcher,) * 2
+    for name, terms in (("flipped", "x.flip(1)"), ("short", "x[:, 1:]")):
+        text = f"build: cp {name}/library.py $HARNESS_PREFIX/made.py\n{CALL}".replace("check:", "bench:")
+        files[f"{name}/{name}.yaml"] = (text, text)
+        files[f"{name}/calls.py"] = ("import made\n\ndef total(x):\n    return made.total(x)\n",) * 2
+        files[f"{name}/library.py"] = (REFERENCE, REFERENCE.replace("x.sum", f"{terms}.sum"))
+    done = gate(tmp_path, files, "cuda", Policy(budget=0))
+    found = {cell.suite: cell.reason or cell.held_to for cell in done.cells if cell.bench}
+    assert found == {"backwards": "the base", "off": "mismatch", "flipped": "the base", "short": "mismatch"}
 
 
 def test_a_run_holds_variants_to_their_baseline_and_says_so(tmp_path, device):
