@@ -1,6 +1,7 @@
 """The tutorial works as it is written, the pages on suites name the keys that there are, and every link resolves."""
 
 import re
+import shutil
 import subprocess
 import sys
 from itertools import pairwise
@@ -27,27 +28,37 @@ def page(name):
 
 def promised_lines(shown):
     """Without the marks for omitted lines, and without the registers, which depend on the compiler's version."""
-    return [re.sub(r" +\d+ +\d+ B$", "", line) for line in shown.splitlines() if line != "..."]
+    return [re.sub(r" +\d+ +[\d.]+ (?:Ki)?B$", "", line) for line in shown.splitlines() if line != "..."]
 
 
 def test_the_tutorial_prints_what_it_shows(tmp_path):
-    (tmp_path / "harness.toml").write_text('targets = ["H100"]\n')
-    alias = f'harness() {{ [ "$1" = run ] && set -- "$@" --device cpu; "{sys.executable}" -m harness "$@"; }}\n'
+    shutil.copytree(ROOT / "examples" / "fastnorm", tmp_path, dirs_exist_ok=True)
+    prelude = f"""
+        git() {{ command git -c user.name=Reader -c user.email=reader@example.com "$@"; }}
+        harness() {{
+            [ "$1" = init ] || set -- "$@" --device cpu --targets H100
+            "{sys.executable}" -m harness "$@"
+        }}
+    """
+
+    def shell(command):
+        return subprocess.run(
+            ["sh", "-c", prelude + command], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True, check=True
+        )
+
+    shell('git init -b main && git add . && git commit -m "Add fastnorm"')
     commands = 0
     for name, language, text in BLOCKS.findall(page("tutorial")):
-        if language in ("text", "sh"):  # these need a GPU
-            continue
+        if name:
+            assert (tmp_path / name).read_text() == text
         if language != "console":
-            (tmp_path / name).write_text(text)
             continue
         for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.M):
-            done = subprocess.run(
-                ["sh", "-c", alias + command], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True
-            )
+            done = shell(command)
             for line in promised_lines(shown):
                 assert line in done.stdout, done.stdout + done.stderr
             commands += 1
-    assert commands == 5
+    assert commands == 9
 
 
 def test_the_reference_has_every_key():
