@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 import yaml
-from support import KERNEL, ROOT, TESTS, harness
+from support import KERNEL, ROOT, TESTS, commit, harness
 from test_suite import entries
 
 from harness.compiler.limits import require_signatures
@@ -394,3 +394,15 @@ def test_a_wrong_request_writes_nothing(tmp_path, arguments, words):
     write(tmp_path, {"host.cu": "int main() {}", "kernel.cu": KERNEL})
     finished = harness("init", *arguments, cwd=tmp_path)
     assert (finished.code, words in finished.output, len(list(tmp_path.iterdir()))) == (2, True, 2)
+
+
+@pytest.mark.gpu
+def test_the_example_is_gated_through_its_built_extension(tmp_path):
+    shutil.copytree(ROOT / "examples" / "fastnorm", tmp_path, dirs_exist_ok=True)
+    commit(tmp_path)
+    assert harness("init", "--call", cwd=tmp_path).code == 0
+    commit(tmp_path)
+    binding = tmp_path / "csrc" / "bindings.cpp"
+    binding.write_text(binding.read_text().replace("rows, cols, eps,", "rows, cols, 2 * eps,"))
+    done = harness("gate", "--base", "HEAD", cwd=tmp_path)
+    assert (done.code, "mismatch" in done.output) == (1, True), done.output
