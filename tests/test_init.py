@@ -75,6 +75,7 @@ def test_shapes_and_roles_follow_from_the_indices(tmp_path, body, x, y):
     [
         ("float a", "y[i] = a * x[i];", {"value": 0.75}),
         ("float a", "y[i] = x[i] > a ? x[i] : 0;", {"value": MARK}),
+        ("float a", "float square = a * a; if (x[i] < square) y[i] = 1;", {"value": MARK}),
         ("float a", "y[i] = fmaxf(x[i], a);", {"value": MARK}),
         ("int a", "if (a == 3) y[i] = x[i];", {"value": MARK}),
         ("int a", "y[i] = x[i * a];", {"value": MARK}),
@@ -146,6 +147,17 @@ def test_a_launcher_that_a_suite_cannot_call_is_passed_over(tmp_path, launcher):
         ]
         == "n"
     )
+
+
+def test_a_device_variable_that_the_host_sets_elsewhere_is_not_left_at_zero(tmp_path):
+    source = f"""\
+__device__ float gain;
+__global__ void k(float* y, int n) {{ {THREAD} if (i < n) y[i] *= gain; }}
+void set(float value) {{ cudaMemcpyToSymbol(gain, &value, 4); }}
+void go(float* y, int n) {{ k<<<(n + 63) / 64, 64>>>(y, n); }}
+"""
+    suite = drafted(tmp_path, {"k.cu": source})["k"]
+    assert (suite["variants"]["k"]["launch"]["globals"], suite["args"]["gain"]["value"]) == ({"gain": "gain"}, MARK)
 
 
 AWKWARD = """\

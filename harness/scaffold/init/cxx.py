@@ -152,9 +152,16 @@ class File:
     def constant_memory(self, names: set[str]) -> dict[str, Parameter]:
         """Those of these variables that the host must set, by their full names."""
         found = (each for name in sorted(names) for each in self._definitions(name, Role.VALUE))
-        unset = [each for each in found if "__constant__" in each.tokens and "=" not in each.tokens]
+        unset = [each for each in found if self._is_set_by_host(each)]
         variables = [(each, variable) for each in unset for variable in self._variables(each, 0)]
         return {"::".join((*each.scope, variable.name)): variable for each, variable in variables}
+
+    def _is_set_by_host(self, variable: Definition) -> bool:
+        if "__constant__" in variable.tokens and "=" not in variable.tokens:
+            return True
+        copy = re.compile(rf"ToSymbol\w*\s*\(\s*[\w:]*\b{variable.name}\b")
+        is_on_device = not variable.words.isdisjoint(("__constant__", "__device__"))
+        return is_on_device and any(copy.search(self._code.text(each)) for each in self._code.includers(variable.file))
 
     def _variables(self, definition: Definition, depth: int) -> list[Parameter]:
         first, *others = split(" ".join(definition.tokens[:-1]).replace(" :: ", "::")) or [""]

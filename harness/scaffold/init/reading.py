@@ -286,6 +286,9 @@ class Reader:
         if isinstance(left, Size) and isinstance(right, Size):
             return self._arithmetic(left, operator, right)
         arrays = tuple(array for side in (left, right) if isinstance(side, Data) for array in side.arrays)
+        scalars = [side for side in (left, right) if isinstance(side, Data) and side.scalar]
+        if scalars and not arrays and not any(isinstance(side, Size) and side.varies for side in (left, right)):
+            return scalars[0]  # a branch on cutoff * cutoff is a branch on cutoff
         is_square = isinstance(operator, ast.Mult) and left == right
         return Data() if is_square else Data(arrays=tuple(dict.fromkeys(arrays)))
 
