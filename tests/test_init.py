@@ -342,6 +342,13 @@ def scale(x, w, gain=1.0):
     y = torch.empty_like(x)
     scale_kernel[(rows,)](x, w, y, x.stride(0), cols, gain, BLOCK=512)
     return y
+
+class Twice(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, mode="fast", gain=1.0):
+        y = torch.empty_like(x)
+        scale_kernel[(1,)](x, x, y, 0, x.numel(), gain, BLOCK=8192)
+        return y, x.numel()
 """
 CUPY = f'''\
 import cupy as cp
@@ -360,6 +367,8 @@ def test_python_launchers_are_read_with_their_kernels(tmp_path):
     scale = drafted(tmp_path, {"src/ops/scale.py": TRITON, "src/ops/__init__.py": ""})["scale"]
     assert described(scale) == {"x": (["rows", "cols"], "in"), "w": ("cols", "in"), "y": (["rows", "cols"], "out")}
     assert scale["args"]["gain"]["value"] == 0.75  # its default of 1 would hide a kernel that drops it
+    wrapper = (tmp_path / "Twice_call.py").read_text()
+    assert "module.Twice.apply(x, 'fast', gain)" in wrapper and 'return {"y": results[0]}' in wrapper
     add = drafted(tmp_path, {"add.py": CUPY})["add"]
     assert add["args"] == {
         "x": {"dtype": "float64", "shape": "x_0"},

@@ -74,7 +74,8 @@ def draft_binding(binding: Binding, kernels: frozenset[tuple[str, str]], files: 
     else:
         target = f"extension.{binding.name}"
         imports = f"import torch  # noqa: F401 (the extension needs its libraries)\n\nimport {module} as extension"
-    call = draft_call(file.read(binding.function), arguments, (function, target), {})
+    invocation = f"{target}({', '.join(each.name for each in arguments.values())})"
+    call = draft_call(file.read(binding.function), arguments, {}, function, invocation)
     wrapper = Wrapper(function, f"{imports}\n\n\n{call.text}")
     build = builds.command(extension)
     unnamed = Mark(

@@ -4,13 +4,17 @@ import ast
 import keyword
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import zip_longest
 
+from harness.compiler.outlines import split
 from harness.scaffold.init.arguments import Operation, Scalar, cases_and_args, suite_name
 from harness.scaffold.init.facts import GENERIC, Array, Data, Facts, Function, Pointer, Value
 from harness.scaffold.init.reading import Reader
 from harness.scaffold.init.shapes import settle
 from harness.scaffold.init.sizes import Size
+
+LAUNCH_SETTING = re.compile("num_warps|num_stages|BLOCK.*")
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,15 @@ def scalar_value(scalar: Scalar) -> Value:
 def draft_call(
     function: Function,
     arguments: Mapping[str, Array | Scalar],
-    names: tuple[str, str],
     fixed: Mapping[str, Value],
+    wrapper: str,
+    invocation: str,
     *,
-    by_keyword: bool = False,
     takes_floats: bool = False,
 ) -> Call:
     """`arguments` go by the function's parameters, and `fixed` has values for those that keep their defaults.
 
-    `names` are the wrapper's and that of what it calls. With `takes_floats`, that is the type of other arrays.
+    The function `wrapper` evaluates `invocation`. With `takes_floats`, an array of no stated type is float32.
     """
     scalars = {name: scalar_value(each) for name, each in arguments.items() if isinstance(each, Scalar)}
 
@@ -59,8 +63,7 @@ def draft_call(
         array.like = array.like or first  # a wrong type of a result makes the run fail, so it may be guessed
     passed = [settled.arrays.get(each.name, each) for each in arguments.values()]
     operation = Operation(settled.facts, passed, list(filter(None, results)), limits=settled.limits)
-    listed = ", ".join(f"{name}={each.name}" if by_keyword else each.name for name, each in arguments.items())
-    text = f"def {names[0]}({', '.join(taken)}):\n" + _body(f"{names[1]}({listed})", results)
+    text = f"def {wrapper}({', '.join(taken)}):\n" + _body(invocation, results)
     return Call(cases_and_args(operation), text, frozenset(launch.kernel for launch in settled.facts.launches))
 
 
@@ -71,35 +74,24 @@ def wrapper_name(name: str) -> str:
 
 def _results(function: Function, returned: Value, taken: Sequence[str]) -> list[Array | None]:
     """One for each value that it returns. None stands for a number, which is not checked."""
-    nodes = (node for statement in function.body for node in ast.walk(statement))
-    written = [
-        node for node in nodes if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None"
-    ]
+    returns = [node for each in function.body for node in ast.walk(each) if isinstance(node, ast.Return)]
+    written = [ast.unparse(node.value) for node in returns if node.value and ast.unparse(node.value) != "None"]
     if not written:
         return []
-    last = max(
-        written, key=lambda node: getattr(node, "lineno", 0) if not function.is_cxx else written.index(node)
-    ).value
     values = returned if isinstance(returned, tuple) else (returned,)
-    parts = getattr(last, "elts", None) or getattr(last, "args", ()) if isinstance(returned, tuple) else [last]
+    parts = split(written[-1].partition("(")[2][:-1]) if isinstance(returned, tuple) else written[-1:]
     results: list[Array | None] = []
     used = set(taken)
-    for at, value in enumerate(values):
-        word = re.match(r"[A-Za-z]\w*(?=$|\.(?:view|reshape))", ast.unparse(parts[at])) if at < len(parts) else None  # type: ignore[arg-type]
-        name = suite_name(word[0]) if word else "result"
+    for value, part in zip_longest(values, parts[: len(values)], fillvalue=""):
+        variable = re.match(r"[A-Za-z]\w*(?=$|\.(?:view|reshape))", part)
+        name = suite_name(variable[0]) if variable else "result"
         while name in used:
             name += "_out"
         used.add(name)
         if isinstance(value, Pointer):
-            results.append(
-                replace(
-                    value.array,
-                    name=name,
-                    shape=value.dimensions,
-                    like=value.array.like or (value.array if value.array.name else None),
-                )
-            )
-        elif isinstance(value, Size) or re.fullmatch("num_warps|num_stages|BLOCK.*", name):
+            like = value.array.like or (value.array if value.array.name else None)
+            results.append(Array(name, value.array.dtype, value.dimensions, like=like))
+        elif isinstance(value, Size) or LAUNCH_SETTING.fullmatch(name):
             results.append(None)
         else:
             results.append(Array(name))

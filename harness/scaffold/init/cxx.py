@@ -242,7 +242,7 @@ class File:
         return int(number[1]) if number else None
 
     def _ask(self, about: str, parameter: str) -> Kernel | None:
-        """Compile a kernel with such a parameter. Files that see the same definitions behind `about` share the answer."""
+        """Compile a kernel with such a parameter. Files that define `about` alike share the answer."""
         flags, path = self._files.flags(self.name), self._code.root / self.name
         unit = self._code.unit(self.name)
 

@@ -176,9 +176,8 @@ def draft_host(files: Files, launcher: Definition, kernels: Iterable[Definition]
     """None if a suite cannot call it, or would see none of its results."""
     file = files.seen_from(launcher.file)
     parameters = file.parameters(launcher)
-    if not all(each.is_plain for each in parameters) or not any(
-        each.indirection or each.members for each in parameters
-    ):
+    takes_arrays = any(each.indirection or each.members for each in parameters)
+    if not takes_arrays or not all(each.is_plain for each in parameters):
         return None
     users = [each for each in files.code.users(launcher) if each.role is Role.FUNCTION]
     arguments = _Arguments(file, _caller(files, launcher, parameters, users))

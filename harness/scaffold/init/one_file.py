@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.errors import HarnessError, shown, suggest
 from harness.scaffold.init.draft import Draft
-from harness.scaffold.init.placing import create, is_free, set_aside, suite_names
+from harness.scaffold.init.placing import create, set_aside, suite_names
 from harness.scaffold.init.project import Project
 from harness.suite.find import is_yaml
 from harness.text import counted, listed
@@ -26,12 +26,9 @@ def init_file(project: Project, source: Path, wanted: Sequence[str], output: Pat
                 f"{listed(draft.name for draft in drafts)}. Name a folder, or choose with --kernel."
             )
         paths = [output]
-    elif len(drafts) == 1 and not wanted:
-        paths = [(output or default) / f"{source.stem}.yaml"]
     else:
-        paths = [(output or default) / f"{name}.yaml" for name in suite_names(drafts)]
-        if wanted and not is_free(drafts[0].files(paths[0])) and len(drafts) == 1 and not force:
-            paths = [paths[0].with_stem(drafts[0].name)]
+        names = [source.stem] if len(drafts) == 1 else suite_names(drafts)
+        paths = [(output or default) / f"{name}.yaml" for name in names]
     lines, written = [], []
     for draft, path in zip(drafts, paths, strict=True):
         texts = draft.files(path)

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.gating.reach.codebase import Codebase, Texts
 from harness.scaffold.init.arguments import Scalar, suite_name
 from harness.scaffold.init.builds import Flags
-from harness.scaffold.init.calls import draft_call, wrapper_name
+from harness.scaffold.init.calls import LAUNCH_SETTING, draft_call, wrapper_name
 from harness.scaffold.init.cxx import Files
 from harness.scaffold.init.draft import BASE, Draft, Wrapper
 from harness.scaffold.init.facts import Array, Data, Function, Pointer, Value
@@ -20,7 +20,16 @@ from harness.scaffold.writer import Mark
 _MAKES_KERNEL = ("RawKernel", "get_function", "ElementwiseKernel", "ReductionKernel")
 _IS_JIT = re.compile(r"\b(?:jit|rawkernel|fuse)\b")
 _SCALARS = {"int": "int64", "float": "float64", "bool": "bool"}
-_HEADING = "import sys\nfrom pathlib import Path\n\n{}\n\nsys.path.insert(0, str(Path(__file__).parent / FOLDER))\n"
+_HEADING = """\
+import importlib
+import sys
+from pathlib import Path
+
+# These imports tell the harness which kind of arrays to pass.
+{imports}
+sys.path.insert(0, str(Path(__file__).parent / FOLDER))
+module = importlib.import_module({module!r})
+"""
 
 
 class Module:
@@ -104,37 +113,23 @@ class Module:
         Reader().read(function, {key: Pointer(array) for key, array in probes.items()})
         arguments: dict[str, Array | Scalar] = {}
         fixed: dict[str, Value] = {}
+        passed = []
         for each in parameters:
-            argument = _argument(each, defaults.get(each), probes[each.arg])
-            if argument or is_method:
-                arguments[each.arg] = argument or Scalar(
-                    suite_name(each.arg), "", hint=f"Its default is {ast.unparse(defaults[each])}."
-                )
+            if argument := _argument(each, defaults.get(each), probes[each.arg]):
+                arguments[each.arg] = argument
+                is_positional = is_method or each in listed.posonlyargs
+                passed.append(argument.name if is_positional else f"{each.arg}={argument.name}")
             else:
                 number = getattr(defaults[each], "value", None)
                 fixed[each.arg] = Size.of(number) if isinstance(number, int) else Data()
-        own = wrapper_name(name.removesuffix(".apply"))
-        by_keyword = bool(fixed or listed.kwonlyargs)
-        call = draft_call(
-            function,
-            arguments,
-            (own, f"module.{name}"),
-            fixed,
-            by_keyword=by_keyword,
-            takes_floats=self._uses_triton or "float32" in ast.unparse(definition),
-        )
+                passed += [ast.unparse(defaults[each])] if is_method else []  # apply takes no keywords
+        own, invocation = wrapper_name(name.removesuffix(".apply")), f"module.{name}({', '.join(passed)})"
+        takes_floats = self._uses_triton or "float32" in ast.unparse(definition)
+        call = draft_call(function, arguments, fixed, own, invocation, takes_floats=takes_floats)
         folder, module = _import_path(self._files.code.root / self.file)
-        library = (
-            "import cupy  # noqa: F401 (so that the arguments are CuPy's arrays)"
-            if self._uses_cupy
-            else "import torch  # noqa: F401"
-        )
-        if self._uses_triton:
-            library += "\nimport triton  # noqa: F401"
-        text = (
-            f"import importlib\n{_HEADING.format(library)}module = importlib.import_module({module!r})\n\n\n{call.text}"
-        )
-        wrapper = Wrapper(own, text, folder)
+        libraries = ["cupy"] if self._uses_cupy else ["torch", "triton"] if self._uses_triton else ["torch"]
+        imports = "".join(f"import {each}  # noqa: F401\n" for each in libraries)
+        wrapper = Wrapper(own, f"{_HEADING.format(imports=imports, module=module)}\n\n{call.text}", folder)
         keys = {"reference": BASE, **call.keys, "variants": {own: {"call": wrapper}}}
         notes = [f"These keep their defaults, so other values go unchecked: {', '.join(fixed)}."] if fixed else []
         notes += ["It checks the forward pass alone."] if is_method else []
@@ -154,7 +149,7 @@ def _argument(parameter: ast.arg, default: ast.expr | None, probe: Array) -> Arr
     is_array = re.fullmatch(r"(?:\w+\[)?[\w.]*(?:Tensor|ndarray)\]?(?: \| None)?", annotation)
     if is_array or (annotation not in _SCALARS and value is None and probe.uses & {"tensor", "read", "write"}):
         return Array(name)
-    if default is None and re.fullmatch("num_warps|num_stages|BLOCK.*", name):
+    if default is None and LAUNCH_SETTING.fullmatch(name):
         return Scalar(name, "int64", Mark(f"Give the value of {name} that your project uses."))
     if isinstance(value, bool) or (isinstance(value, float) and value in (0, 1)):
         return Scalar(name, _SCALARS[type(value).__name__], hint=f"Its default is {value}.")
