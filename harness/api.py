@@ -65,15 +65,19 @@ def gate(
     accept_change: str | None = None,
     threshold: float | None = None,
     only_gpu: bool = False,
+    bench: bool = True,
 ) -> Run:
-    """Compare the working tree with the commit `base`, as `harness gate` does. A `threshold` of 0.02 is 2%."""
+    """Compare the working tree with the commit `base`, as `harness gate` does. A `threshold` of 0.02 is 2%.
+
+    Without `bench`, it judges correctness alone.
+    """
     from harness.gating.examine import Policy
     from harness.gating.gate import gate_suites
 
     if threshold is not None and not 0 < threshold < 1:
         raise HarnessError(f"threshold is {threshold}. Give a fraction between 0 and 1, such as 0.02 for 2%.")
     names = [each.path if isinstance(each, Suite) else Path(each) for each in suites]
-    policy = Policy(threshold=threshold, accept=accept, accept_change=accept_change)
+    policy = Policy(threshold=threshold, accept=accept, accept_change=accept_change, is_timed=bench)
     settings = load_settings(Path.cwd())
     options = Options(device, select, only_gpu=only_gpu, default_targets=True)
     return gate_suites(names, load_suites(names), base, options, policy, settings, Printer())

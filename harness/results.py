@@ -149,6 +149,26 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class KnownFault:
+    """A finding whose reason its variant lists under `known`. The fields after `unchecked` tell one from another."""
+
+    reason: Reason
+    message: str
+    unchecked: str = ""  # if it ended the check, what is therefore not established
+    on_cpu: bool = False
+    array: str = ""
+    lines: tuple[str, ...] = ()  # of the accesses, each as file:line
+    code: tuple[str, ...] = ()  # on those lines
+    elements: int = 0  # that are wrong, where that does not depend on chance
+    excess: float = 0.0  # their largest error, over its allowance
+
+    @property
+    def place(self) -> Hashable:
+        """Equal for two findings of one fault in one commit."""
+        return self.reason, bool(self.unchecked), self.on_cpu, self.array, self.lines
+
+
+@dataclass(frozen=True)
 class TargetFit:
     """How a cell fits one GPU of the target list. With a reason, it cannot run there."""
 
@@ -202,6 +222,8 @@ class CellResult:
     was: tuple[str, ...] = ()
     expect: tuple[Reason, ...] = ()
     caught: Reason | None = None
+    known: tuple[Reason, ...] = ()
+    known_faults: tuple[KnownFault, ...] = ()
     workload: str | None = None
     source: str | None = None
     definition: str | None = None
@@ -305,6 +327,7 @@ class Run:
     narrowed: bool = False  # to some of its suites' cells
     suite_files: dict[str, str] = field(default_factory=dict)  # by the suites' names, from the top of the repository
     reads: tuple[VariantReads, ...] | None = None  # None if they were not noted
+    no_bench: bool = False  # a gate that has judged correctness alone
 
     def __post_init__(self) -> None:
         """Runs are stored and posted, so none holds what is private, however it was made or read."""
@@ -313,9 +336,15 @@ class Run:
 
     @property
     def unchecked_variants(self) -> list[list[CellResult]]:
-        """The skipped cells of each variant of which no device checked any cell."""
+        """The skipped cells of each variant of which no device checked any cell.
+
+        If a CPU alone is to say that a change is right, it must have checked every changed cell, and not just one.
+        """
         checked = {(cell.suite, cell.variant) for cell in self.cells if cell.was_checked}.union(self.checked_elsewhere)
         skipped = [cell for cell in self.cells if cell.reason is Reason.UNSUPPORTED]
+        if self.no_bench and not self.device.is_gpu:
+            checked = set(self.checked_elsewhere)
+            skipped = [cell for cell in skipped if cell.verdict is Verdict.INCONCLUSIVE]
         unchecked = [cell for cell in skipped if (cell.suite, cell.variant) not in checked]
         return grouped(unchecked, lambda cell: (cell.suite, cell.variant))
 
@@ -340,6 +369,8 @@ class Run:
             return 3
         if self.base is None:
             return 0 if any(cell.outcome is Outcome.PASSED for cell in self.cells) else 3
+        if self.no_bench:
+            return 3 if any(cell.is_doubtful for cell in self.cells) else 0
         if not self.device.is_gpu:
             return 0 if all(cell.verdict is Verdict.IDENTICAL for cell in self.cells) else 3
         answered = any(cell.reason not in (Reason.UNSUPPORTED, Reason.NOT_RUN) for cell in self.cells)

@@ -66,6 +66,21 @@ def compiled(folder, *assertions):
 X, Y = run(1, "X", {64: 1.0, 128: 1.018, 256: 1.3}), run(2, "Y", {64: 2.8, 128: 2.02, 256: 2.0})
 
 
+def test_a_choice_that_is_known_to_be_wrong_says_so(tmp_path):
+    suite = TUNED.replace("  plain:\n", "  plain:\n    known: race\n") + "  safe: {launch: *launch}\nship: plain\n"
+    safe = [cell(1.5, "safe", case={"n": n}) for n in SIZES]
+    timed = run(1, "X", {64: 1.0, 128: 1.0, 256: 1.0}, *safe)
+    cells = tuple(replace(each, known=(Reason.RACE,)) if each.variant == "plain" else each for each in timed.cells)
+    chosen(tmp_path, replace(timed, cells=cells), suite=suite)
+    output = harness("choose", "suite.yaml", "--check", "--json=c.json", "--header=c.h", cwd=tmp_path).output
+    for text in (output, (tmp_path / "c.h").read_text()):
+        assert "plain is known to be wrong (race)" in text and "no known fault is safe, within 50.0%" in text
+    assert "It is known to be wrong (race)" in output
+    assert json.loads((tmp_path / "c.json").read_text())["groups"][0]["choice"]["known"] == ["race"]
+    harness("report", "--html", "page.html", cwd=tmp_path)
+    assert "plain is known to be wrong (race)" in (tmp_path / "page.html").read_text()
+
+
 def test_the_choice_for_all_gpus_need_not_be_the_best_on_any(tmp_path):
     chosen(tmp_path, X, Y)
     finished = harness("choose", "suite.yaml", "--json", "choice.json", "--header", "choice.h", cwd=tmp_path)

@@ -40,6 +40,12 @@ def test_nothing_is_collected_or_imported_unasked(tmp_path):
     assert "1 passed in" in pytest_in(tmp_path).stdout
 
 
+def test_a_known_fault_is_an_expected_failure(tmp_path):
+    write_suite(project(tmp_path), TIMED_SUITE + "  short: {known: unwritten, launch: {<<: *launch, grid: 1}}\n")
+    done = pytest_in(tmp_path, "suite.yaml", "-k", "short", "-rx", "-m", "harness_check", "--harness-device=cpu")
+    assert done.returncode == 0 and "1 passed" in done.stdout and "known unwritten: y was not written" in done.stdout
+
+
 def test_a_flag_a_setting_or_a_path_asks_and_k_selects(tmp_path):
     assert len(collected(project(tmp_path), "--harness")) == 22
     assert collected(tmp_path, "suites/suite.yaml", "-k", "tuned and block:32 and not harness_bench") == [

@@ -8,7 +8,7 @@ from harness.check.case import CaseData, Problem
 from harness.check.findings import Checked
 from harness.check.subject import Subject
 from harness.check.trial import Conditions, Trial, TrialRunner
-from harness.check.workspace import Layout, Side
+from harness.check.workspace import WITH_ROOM, Layout, Side
 from harness.device.protocol import Order
 from harness.results import Accuracy, CellError, Reason
 from harness.suite.cells import Cell
@@ -34,6 +34,7 @@ class Checker:
         self._runner, self._data, self._load_afresh = runner, data, load_afresh
         self.cell, self.subject = cell, subject
         self._problems: dict[int, Problem] = {}
+        self.layout = Layout()
 
     def problem(self, draw: int) -> Problem:
         if draw not in self._problems:
@@ -66,9 +67,8 @@ class Checker:
             raise CellError(Reason.UNSTABLE, f"It was right before it was timed, and wrong afterwards: {wrong}")
 
     def _trial(self, conditions: Conditions, subject: Subject | None = None) -> Trial:
-        subject = subject or self.subject
-        layout = Layout()
-        if conditions.at_end and not self._runner.device.watches_accesses:
+        subject, layout = subject or self.subject, self.layout
+        if conditions.at_end and layout is not WITH_ROOM and not self._runner.device.watches_accesses:
             layout = Layout(Side.END, subject.alignment) if subject.alignment else layout
         return self._runner.trial(subject, self.problem(conditions.draw), layout, conditions)
 

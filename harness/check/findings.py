@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.results import Accuracy, Value
+from harness.results import Accuracy, KnownFault, Value
 
 
 @dataclass(frozen=True)
@@ -27,3 +27,4 @@ class Checked:
     supplied: dict[str, Value]
     untried: str | None = None
     checksums: tuple[int, ...] = ()  # of the bits of the first launch's outputs
+    known: tuple[KnownFault, ...] = ()  # that the check went past

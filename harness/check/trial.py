@@ -1,6 +1,6 @@
 """One checked launch: stage the memory, run, and look at everything that it may have touched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.check import diagnosis
 from harness.check.case import Output, Problem
@@ -9,7 +9,7 @@ from harness.check.subject import Subject
 from harness.check.usercode import Watchdog
 from harness.check.workspace import Layout, Staged, Workspace, gather, poison_bits
 from harness.device.protocol import Comparison, Device, Equality, Observations, Order, Tally
-from harness.results import CellError
+from harness.results import CellError, KnownFault
 from harness.suite.model import Role
 from harness.suite.values import Array
 
@@ -27,6 +27,8 @@ class Trial:
     wrong: CellError | None  # a wrong output. Worse faults are raised
     tallies: tuple[Tally, ...]  # one for each output
     observations: Observations
+    wrong_outputs: dict[str, CellError] = field(default_factory=dict)  # all of them if the variant has known faults
+    known: tuple[KnownFault, ...] = ()  # the worse faults that are known, and so were not raised
 
     @property
     def checksums(self) -> tuple[int, ...]:
@@ -40,6 +42,7 @@ class TrialRunner:
     watchdog: Watchdog
 
     def launch(self, subject: Subject, staged: Staged, order: Order) -> Observations:
+        self.device.go_past(staged.instance.scope.cell.variant.known)
         run = subject.prepare(staged, order)
         self.device.finish()
         self.watchdog.kernel(staged.instance.scope.cell.variant.timeout)
@@ -60,19 +63,28 @@ class TrialRunner:
         kept = self._kept_buffers(staged)
         unchanged = [Equality(staged.addresses[item.name], staged.original(item).address, item.nbytes) for item in kept]
         tallies = iter(device.inspect([*(margin.equality for margin in staged.margins), *unchanged, *comparisons]))
+        known, faults = problem.instance.scope.cell.variant.known, list(observations.known)
+
+        def found(error: CellError, array: Array) -> None:
+            if error.reason not in known:
+                raise error
+            faults.append(KnownFault(error.reason, error.message, array=array.name))
+
         for margin in staged.margins:
             if next(tallies).wrong:
-                raise diagnosis.damaged_margin(device, margin)
+                found(diagnosis.damaged_margin(device, margin), margin.array)
         for buffer in kept:
             if next(tallies).wrong:
-                raise diagnosis.modified_input(device, staged, buffer)
-        final_tallies = []
+                found(diagnosis.modified_input(device, staged, buffer), buffer)
+        final_tallies, wrong = [], {}
         for output, comparison, first in zip(problem.outputs, comparisons, tallies, strict=True):
             final, tally = output.expectation.refine_until_decided(device, comparison, first, output.arithmetic)
             final_tallies.append(tally)
             if tally.wrong:
-                return Trial(diagnosis.wrong_output(device, output, final, tally), tuple(final_tallies), observations)
-        return Trial(None, tuple(final_tallies), observations)
+                wrong[output.array.name] = diagnosis.wrong_output(device, output, final, tally)
+                if not known:
+                    break
+        return Trial(next(iter(wrong.values()), None), tuple(final_tallies), observations, wrong, tuple(faults))
 
     def _kept_buffers(self, staged: Staged) -> list[Array]:
         """The buffers that must now equal their originals. Views that may be written are put back first."""

@@ -51,6 +51,9 @@ class Layout:
     only: str | None = None  # with this, every other array has plenty of mapped room on both sides
 
 
+WITH_ROOM = Layout(only="")  # no array is near unmapped memory
+
+
 @dataclass(frozen=True)
 class Margin:
     """Canary bytes beside an array."""
@@ -110,7 +113,8 @@ class Workspace:
             size = buffer.nbytes + _CANARY + 2 * room
             content: object = (instance.inputs, data_key(buffer, views)) if buffer.role.is_input or views else "written"
             content = content if apart else None
-            blocks.append(block := self._block(buffer.name, content, size))
+            name = f"{buffer.name} with room" if layout is WITH_ROOM else buffer.name  # or two layouts would overlap
+            blocks.append(block := self._block(name, content, size))
             addresses[buffer.name] = address = block.address + room
             if layout.side is Side.END and not room:
                 alignment = max(layout.alignment, *(array.dtype.size for array in (buffer, *views)))

@@ -67,6 +67,11 @@ class Choice:
     def is_made(self) -> bool:
         return not self.missing and bool(self.overall.picks or self.overall.switch)
 
+    def known(self, configuration: str) -> tuple[Reason, ...]:
+        """As the suite has it now. The run that timed it may have been unable to see those faults."""
+        name = self.ranking.configurations[configuration].cell.variant
+        return next((variant.known for variant in self.suite.variants if variant.name == name), ())
+
     @cached_property
     def _usual(self) -> set[str]:
         """The configurations that a run without --sweep has."""
@@ -156,7 +161,10 @@ class Choice:
             if self._ships(scope) and _may_exist(scope):
                 shipped[configuration_of(scope.cell)].append((gpu_case, scope))
         for name, places in shipped.items():
-            yield self._check(name, places)
+            check = self._check(name, places)
+            if known := places[0][1].cell.variant.known:
+                check = replace(check, message=f"{check.message} It is known to be wrong ({', '.join(known)}).")
+            yield check
 
     def _check(self, name: str, places: list[tuple[GpuCase, Scope]]) -> ShipCheck:
         ranking, losses, within = self.ranking, self.chooser.losses, self.chooser.within

@@ -18,6 +18,7 @@ def combine(
         str | None,
         Option("--gpus", "--require", metavar="MODEL,...", help="Required models. Default: the setting gpus."),
     ] = None,
+    no_bench: Annotated[bool, Option("--no-bench", help="Take runs that judged correctness alone as enough.")] = False,
     json: flags.Json = None,
     markdown: flags.Markdown = None,
     junit: flags.Junit = None,
@@ -39,7 +40,7 @@ def combine(
         if run.base is None:
             raise HarnessError(f"{shown(path)} is from harness run, and has no verdicts. Give one from harness gate.")
         runs.append(run)
-    found = combination.combine(runs, required)
+    found = combination.combine(runs, required, needs_timing=not no_bench)
     others = [(json, lambda: decision_json(found)), (junit, lambda: junit_of_several(found.runs, found.objections))]
     announce(found, found.exit_code, markdown, others)
     raise typer.Exit(found.exit_code)

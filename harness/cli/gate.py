@@ -38,6 +38,7 @@ def gate(
     threshold: flags.Threshold = None,
     budget: Annotated[float, Option(metavar="SECONDS", help="For further processes, for undecided cells.")] = 120,
     time_identical: Annotated[bool, Option("--time-identical", help="Check and time identical cells too.")] = False,
+    no_bench: Annotated[bool, Option("--no-bench", help="Judge correctness alone, and time nothing.")] = False,
     sweep: flags.Sweep = False,
     targets: flags.Targets = None,
     only_gpu: flags.OnlyGpu = False,
@@ -89,6 +90,7 @@ def gate(
         accept=_accepted(accept, accept_from_env, "Accept-Slowdown"),
         accept_change=_accepted(accept_change, accept_from_env, "Accept-Change"),
         skip_identical=not time_identical,
+        is_timed=not no_bench,
     )
     if fleet:
         from harness.cli.fleet import FleetProgress, deliver_gates

@@ -70,6 +70,7 @@ class Binary:
     code: str = ""  # of a cubin: a digest of its PTX, which is the same for two architectures that get the same code
     layout: Layout | None = field(default=None, repr=False)  # of a library for the CPU device
     texts: dict[str, str] = field(default_factory=dict, repr=False)  # and the source files that have its barriers
+    lines: dict[tuple[str, int], str] = field(default_factory=dict, repr=False)  # and the code at each of its sites
     launcher: Launcher | None = field(default=None, repr=False)
     system_headers: dict[str, str] = field(default_factory=dict, repr=False)  # see `nvcc.compile_unasked`
 

@@ -91,7 +91,12 @@ class HostCompiler:
         assert binary.layout is not None
         barriers = (site for site in binary.layout.sites if site.instruction.startswith("bar"))
         texts = {frame.file: files[frame.file] for site in barriers for frame in site.frames}
-        return replace(binary, texts=with_returns_spelt_out(texts, files.values()))
+        places = {(frame.file, frame.line) for site in binary.layout.sites for frame in site.frames[-1:]}
+        split = {
+            file: without_comments(files[file], literals=True).split("\n") for file in {file for file, _ in places}
+        }
+        lines = {(file, line): " ".join("".join(split[file][line - 1 : line]).split()) for file, line in places}
+        return replace(binary, texts=with_returns_spelt_out(texts, files.values()), lines=lines)
 
     def _build(self, code: str, flags: tuple[str, ...]) -> bytes:
         with tempfile.TemporaryDirectory(dir=self._scratch) as name:

@@ -1,6 +1,6 @@
 """What the checks need of a device. Memory is named by plain addresses, and work is ordered as it is asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -14,7 +14,7 @@ from harness.dtypes import DType
 from harness.errors import Place
 from harness.gpus import Gpu
 from harness.measure.timer import Timer, TimerOptions
-from harness.results import CellError, DeviceInfo
+from harness.results import CellError, DeviceInfo, KnownFault, Reason
 from harness.suite.plan import PlannedLaunch
 from harness.suite.values import Init
 
@@ -95,11 +95,24 @@ class Order(IntEnum):
     FORWARD = 0
     BACKWARD = 1
     SHUFFLED = 2
+    # The same, with the threads of a block making each load or store together. Many a race then does no harm.
+    FORWARD_IN_STEP = 3
+    BACKWARD_IN_STEP = 4
+    SHUFFLED_IN_STEP = 5
+
+    @property
+    def plain(self) -> "Order":
+        return Order(self % Order.FORWARD_IN_STEP)
+
+    @property
+    def in_step(self) -> "Order":
+        return Order(self.plain + Order.FORWARD_IN_STEP)
 
 
 # The byte that new memory is full of, in the trial of each order.
 # It is NaN for every float; then huge values of either sign, which a maximum or a minimum does not pass over.
 POISON = {Order.FORWARD: 0xFF, Order.BACKWARD: 0x7B, Order.SHUFFLED: 0xFB}
+POISON |= {order.in_step: byte for order, byte in POISON.items()}
 Pause = Callable[[], AbstractContextManager[None]]  # it stops the clock of the suite's timeout
 
 
@@ -126,6 +139,7 @@ class Observations:
     """What the CPU device saw that did not end a launch."""
 
     race: str | None = None  # which fails the cell, whatever its result
+    known: tuple[KnownFault, ...] = ()  # those that the launch went past
     # These are no faults in themselves, but may explain a wrong result.
     hazard: str | None = None
     unset_shared: str | None = None
@@ -204,6 +218,9 @@ class Device(Protocol):
 
     def join_streams(self) -> None:
         """Later work, on whatever stream, waits for all earlier work. The host does not wait."""
+
+    def go_past(self, known: Collection[Reason]) -> None:
+        """Later launches go on after these faults where they can, and list them in their observations."""
 
     def finish(self) -> Observations:
         """Wait for the launches. Raises CellError if one of them faulted."""

@@ -156,6 +156,7 @@ def _text(cell: Cell, revision: _Revision, context: RunContext) -> Hashable:
         cell.bench,
         context.can_run(cell),
         revision.fingerprints.written(cell),
+        cell.variant.known,
         _python(cell, revision),
         object() if source is None else source,
     )
@@ -196,7 +197,7 @@ def _work(cell: Cell, revision: _Revision, context: RunContext) -> Hashable:
         # A data file is spelt with the folder of its commit, so only its content can tell.
         described = cell.key.params, tuple(fingerprints.evaluated(cell, gpu) for gpu in gpus)
     code = tuple(fingerprints.code(cell, gpu) for gpu in gpus)
-    return cell.suite, cell.bench, context.can_run(cell), described, code, _python(cell, revision)
+    return cell.suite, cell.bench, context.can_run(cell), described, cell.variant.known, code, _python(cell, revision)
 
 
 def _finish_each(
@@ -238,7 +239,7 @@ def _reused(
     revision: _Revision, observed: dict[_Revision, Findings], ran_as: dict[Hashable, tuple[_Revision, CellKey]]
 ) -> Findings:
     """What was observed of a commit's cells, whichever commit they ran for."""
-    cells, fits, not_run = {}, {}, set()
+    cells, fits, not_run, other_code = {}, {}, set(), {}
     for cell, text in revision.texts.items():
         owner, key = ran_as[text]
         theirs = observed[owner]
@@ -248,6 +249,8 @@ def _reused(
             )
         if key in theirs.fits:
             fits[cell.key] = theirs.fits[key]
+        if key in theirs.other_code:
+            other_code[cell.key] = theirs.other_code[key]
         if key in theirs.not_run:
             not_run.add(cell.key)
-    return replace(observed[revision], cells=cells, fits=fits, not_run=frozenset(not_run))
+    return replace(observed[revision], cells=cells, fits=fits, not_run=frozenset(not_run), other_code=other_code)

@@ -8,7 +8,7 @@ from harness.compiler.occupancy import occupancy
 from harness.gating.accepting import accepted_changes
 from harness.gating.bar.holding import hold
 from harness.gating.bar.hurdles import Bar, find_bar
-from harness.gating.bar.inherited import inherited_failures
+from harness.gating.bar.inherited import inherited_failures, inherited_known_faults
 from harness.gating.changes.change_set import ChangeSet, find_changes, is_lent
 from harness.gating.changes.fingerprint import Equivalence, Fingerprints
 from harness.gating.changes.python import PythonChanges
@@ -18,6 +18,7 @@ from harness.gating.pairing.pairs import SHIPPED, Pair
 from harness.gating.pairing.supplied import with_fitting_scalars
 from harness.gating.pairing.yardsticks import may_fall_back, yardsticks
 from harness.gating.timing.side_by_side import Measured, followed_by, side_by_side
+from harness.gating.untimed import with_small_bench_cases
 from harness.pipeline.context import RunContext
 from harness.pipeline.findings import CellFindings, Findings
 from harness.pipeline.finish import cell_result
@@ -39,6 +40,7 @@ class Policy:
     false_alarms: float = FALSE_ALARMS  # the shares of one gate divide this among them
     accept_change: str | None = None  # selects the cells that are held to the head's suite alone
     holds_to_base: bool = True  # false where only times matter
+    is_timed: bool = True  # false where only correctness does
 
 
 def examine(
@@ -66,6 +68,8 @@ def examine(
     bar = find_bar(changes, equivalence, targets) if policy.holds_to_base else Bar()
     bar, accepted = accepted_changes(policy.accept_change, bar, selection.every, base, context.options)
     changes.pairs = [pair for pair in changes.pairs if _is_guarded(pair, accepted)]
+    if not policy.is_timed:
+        changes.pairs, bar = [], replace(bar, pairs=[])
     thresholds = {
         pair: policy.threshold or _threshold(pair, head, base, accepted) for pair in changes.pairs + bar.pairs
     }
@@ -88,13 +92,21 @@ def examine(
         also_compiled=prepare_targets(unchecked, targets.added, context),
     )
     head_findings, base_findings, measured = _try_again(first, second_tries, changes, equivalence, policy, context)
+    if not (policy.is_timed or context.machine.can_time or head_findings.interrupted):
+        head_findings = with_small_bench_cases(head_findings, ours, policy.budget, context)
     inherited: set[Cell] = set()
     if policy.holds_to_base and not head_findings.interrupted:
         head_findings, inherited = inherited_failures(head_findings, changes, equivalence, context)
+    if policy.holds_to_base and not head_findings.interrupted:
+        held_to_base = [cell for cell in ours if cell not in accepted]
+        head_findings, notices = inherited_known_faults(head_findings, held_to_base, changes, equivalence, context)
+        changes.notices += notices
     held = Held()
     if bar.hurdles and not head_findings.interrupted:
         own = {pair: thresholds[pair] for pair in bar.pairs}
-        held, later = hold(bar, own, targets, base, policy.budget, policy.false_alarms, context)
+        held, later = hold(
+            bar, own, targets, base, policy.budget, policy.false_alarms, context, is_timed=policy.is_timed
+        )
         head_findings = followed_by(head_findings, later)
 
     def base_usage(cell: Cell) -> Usage:

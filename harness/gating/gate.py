@@ -16,6 +16,7 @@ from harness.gating.findings import CellChange, GateFindings, merge_gates
 from harness.gating.itself import excusing_unchecked
 from harness.gating.pairing.lending import with_lent_suites
 from harness.gating.reach.unseen import with_unseen
+from harness.gating.untimed import as_untimed
 from harness.gating.verdicts import Verdicts, with_held
 from harness.options import Listener, Options
 from harness.pipeline.built import open_builder
@@ -130,12 +131,13 @@ def conclude(comparison: Comparison, findings: GateFindings, origin: Provenance)
     cells = {cell.key: cell for cell in selection.every if cell.key in asked}
     if findings.removed and not head.cells:
         cells = {}  # `where` now excludes all that the base had, which is a removal and not an error
-    run = finish(replace(selection, cells=list(cells.values())), head, origin)
+    inherited = {key for key, change in findings.changes.items() if change.base_fails_too}
+    run = finish(replace(selection, cells=list(cells.values())), head, origin, may_be_known=inherited)
     if comparison.head.commit is None and base.results:
         run = with_reads(replace(run, base=base.commit), replace(selection, cells=selection.every), head, base.results)
     run = excusing_unchecked(run, findings, base, comparison.head)
 
-    verdicts = Verdicts(findings, list(cells.values()), base.faulty)
+    verdicts = Verdicts(findings, list(cells.values()), base.faulty, is_timed=policy.is_timed)
     results = [verdicts.given(cells[result.key], result) for result in run.cells]
     results = with_held([*results, *findings.removed], findings.held.results)
     results = with_accepted(results, policy.accept, selection.every, base, comparison.options)
@@ -148,6 +150,8 @@ def conclude(comparison: Comparison, findings: GateFindings, origin: Provenance)
         notices=(*accepted, *required, *removal_notices(findings.removed), *findings.notices, *findings.held.notices),
         gaps=(*run.gaps, *findings.held.gaps),
     )
+    if not policy.is_timed:
+        run = as_untimed(run, cells, findings)
     return with_unseen(run, findings, base, comparison.head, selection, policy.accept_change, comparison.options)
 
 

@@ -15,9 +15,11 @@ _REMEDY = "To go ahead without that, give --accept or an Accept-Slowdown: line"
 
 
 class Verdicts:
-    def __init__(self, findings: GateFindings, cells: Sequence[Cell], faulty: Collection[str] = ()) -> None:
+    def __init__(
+        self, findings: GateFindings, cells: Sequence[Cell], faulty: Collection[str] = (), *, is_timed: bool = True
+    ) -> None:
         """`cells` are the head's, in the order of their suites. The base's version of a `faulty` one does not load."""
-        self._faulty = faulty
+        self._faulty, self._is_timed = faulty, is_timed
         self._findings, self._head, self._base = findings, findings.head.cells, findings.base.cells
         self._on_gpu = findings.head.device.is_gpu
         self._paired = {key for pair in findings.pairs for key in pair.head}
@@ -56,7 +58,10 @@ class Verdicts:
             return min((self._of_pair(cell, result, pair) for pair in pairs), key=lambda each: each.urgency)
         if change.lacks_base:
             return self._with_verdict(cell, result, None, Verdict.INCONCLUSIVE, "the base does not build or load")
-        if change.has_faulty_base and cell.bench and cell.variant.gate and not cell.variant.expect and self._on_gpu:
+        if not (self._is_timed or change.is_identical):
+            return self._untimed(cell, result, twin)
+        is_guarded = self._is_timed and cell.bench and cell.variant.gate and not cell.variant.expect
+        if change.has_faulty_base and is_guarded and self._on_gpu:
             note = f"the base does not load, so it was not timed. {_REMEDY}"
             return self._with_verdict(cell, result, None, Verdict.INCONCLUSIVE, note)
         if twin is None:
@@ -69,6 +74,13 @@ class Verdicts:
         if result.outcome is Outcome.SKIPPED and not cell.variant.expect:
             return self._with_verdict(cell, result, twin, Verdict.INCONCLUSIVE, "it did not run on this GPU")
         return self._with_verdict(cell, result, twin, Verdict.CHECKED)
+
+    def _untimed(self, cell: Cell, result: CellResult, twin: BaseCell | None) -> CellResult:
+        if result.was_checked:
+            return self._with_verdict(cell, result, twin, Verdict.CHECKED if twin else Verdict.ADDED)
+        if cell.key in self._findings.head.other_code:
+            return self._with_verdict(cell, result, twin, Verdict.CHECKED, "for other targets, on the CPU device")
+        return self._with_verdict(cell, result, twin, Verdict.INCONCLUSIVE, "it was not checked")
 
     def _of_pair(self, cell: Cell, result: CellResult, pair: PairFindings) -> CellResult:
         right = [each for each in pair.base if self._is_right_in_base(each)]
@@ -87,6 +99,10 @@ class Verdicts:
         cause = former.message.partition("\n")[0]
         if key not in self._base and result.reason is None and not self._findings.base.interrupted:
             verdict, note = Verdict.ADDED, "the base's where: excludes this GPU"
+        elif ended_by := self._head.get(cell.key, CellFindings()).ended_by:
+            verdict, note = Verdict.CHECKED, f"its known {ended_by} keeps it from being timed"
+        elif former.ended_by and result.reason is None:
+            verdict, note = Verdict.ADDED, f"the base is no yardstick (its known {former.ended_by})"
         elif former.reason is None:
             verdict, note = Verdict.INCONCLUSIVE, "it was not timed"
         elif result.reason or former.reason in (Reason.OUT_OF_MEMORY, Reason.HARNESS_ERROR):

@@ -15,7 +15,7 @@ from harness.pipeline.context import RunContext, for_worker
 from harness.pipeline.findings import CellFindings
 from harness.pipeline.prepare import PreparedCell, prepare_cell
 from harness.pipeline.traces import launched
-from harness.results import CellError, Reason, Timing, grouped
+from harness.results import CellError, KnownFault, Reason, Timing, grouped
 from harness.suite.cells import Cell
 from harness.suite.model import Function
 from harness.worker import messages
@@ -40,11 +40,27 @@ class CellRunner:
         self._too_slow: dict[object, CellFindings] = {}
 
     def fail(self, cell: Cell, error: CellError) -> None:
-        self.found[cell] = self.found[cell].with_error(error)
+        """It is not timed any further. If the fault is known, that is all that the cell loses."""
         self.tasks.pop(cell, None)
+        if error.reason not in cell.variant.known:
+            self.found[cell] = self.found[cell].with_error(error)
+            return
+        lost = "It ended the check, so the cell's results and the rest of its launches went unchecked"
+        if self.found[cell].checked:
+            lost = "It ended the timing, so the cell's speed is not known"
+        elif cell.bench and self.context.machine.can_time:
+            lost += ", and it was not timed"
+        self._note(cell, error, f"{lost}.")
+
+    def _note(self, cell: Cell, known: CellError, unchecked: str = "") -> None:
+        fault = KnownFault(known.reason, known.message, unchecked, on_cpu=not self.context.machine.info.is_gpu)
+        self.found[cell] = self.found[cell].with_known([fault])
 
     def add_report(self, cell: Cell, report: CellError) -> None:
         """What a second checker found of a cell that has been checked."""
+        if report.reason in cell.variant.known:
+            self._note(cell, report)
+            return
         self.found[cell] = self.found[cell].with_report(report, cell.variant.expect)
         self.tasks.pop(cell, None)
 
@@ -87,9 +103,10 @@ class CellRunner:
             task = Task(next(_task_numbers), for_worker(cell), binary, kernels, None if gpu == machine.gpu else gpu)
             checked: Checked = self.context.ask(cell, messages.Check(task))
         except CellError as error:
-            self.found[cell] = found.with_error(error)
+            self.found[cell] = found
+            self.fail(cell, error)
             has_faulted = error.reason is Reason.OUT_OF_BOUNDS and self.context.supervisor.lost_worker
-            if task and has_faulted and not cell.variant.expect:
+            if task and has_faulted and self.found[cell].reason and not cell.variant.expect:
                 self.fail(cell, self._located(task, error))
             return
         prepared = prepared if prepared.plan else prepare_cell(cell, gpu, checked.supplied)
@@ -99,6 +116,7 @@ class CellRunner:
         self.found[cell] = replace(
             found,
             checked=checked,
+            known=checked.known,
             uses_float64=plan is not None and plan.uses_float64,
             resources=resources(plan, kernels),
         )
@@ -119,6 +137,8 @@ class CellRunner:
             self.found[cell] = self._too_slow[variant_and_case]
         else:
             self.check(prepared)
+            if self.found[cell].ended_by is Reason.TIMEOUT:
+                self.found[cell] = CellFindings(Reason.TIMEOUT, self.found[cell].known[0].message)
             if self.found[cell].reason is Reason.TIMEOUT:
                 self._too_slow[variant_and_case] = self.found[cell]
 
@@ -161,11 +181,13 @@ class CellRunner:
         self.warnings += timed.warnings
         self.libraries |= timed.libraries
         timings = {}
-        for cell, result in zip(cells, timed.results, strict=True):
-            if isinstance(result, Timing):
-                timings[cell] = result
-            else:
-                self.fail(cell, result)
+        for cell, (timing, error) in zip(cells, timed.results, strict=True):
+            if error and error.reason not in cell.variant.known:
+                self.fail(cell, error)
+                continue
+            if error:
+                self._note(cell, error)
+            timings[cell] = timing
         return timings
 
     def sample_alone(self, cell: Cell) -> dict[Cell, Timing]:

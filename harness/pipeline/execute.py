@@ -106,7 +106,13 @@ def execute(sides: Sequence[Prepared], context: RunContext, timing: TimingPlan |
         sanitized=sanitizer is not None and not interrupted,
     )
     return [
-        replace(shared, cells=_found(side, runner), fits=own, not_run=frozenset(cell.key for cell in side.not_run))
+        replace(
+            shared,
+            cells=_found(side, runner),
+            fits=own,
+            not_run=frozenset(cell.key for cell in side.not_run),
+            other_code={cell.key: other_code.passed[cell] for cell in side.elsewhere if cell in other_code.passed},
+        )
         for side, own in zip(sides, fits, strict=True)
     ]
 

@@ -4,21 +4,21 @@ Nothing here comes from what a suite declares, such as a cell's cost or group. `
 for every commit whose cell does the same work.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from harness.check.findings import Checked
 from harness.gpus import Gpu
 from harness.reads import Reads
-from harness.results import CellError, CellKey, DeviceInfo, Outcome, Reason, Resources, Timing
+from harness.results import CellError, CellKey, DeviceInfo, KnownFault, Outcome, Reason, Resources, Timing
 
 _VAGUE = (Reason.MISMATCH, Reason.UNSTABLE, Reason.CRASH)  # any other reason of failure says more than these
 
 
 @dataclass(frozen=True)
 class CellFindings:
-    """With no reason, the cell is right."""
+    """With no reason, the cell is right, apart from its `known` faults."""
 
     reason: Reason | None = None
     message: str = ""
@@ -33,6 +33,7 @@ class CellFindings:
     fits_no_gpu: bool = False
     reads: Reads = field(default=frozenset(), repr=False, compare=False)  # by its Python
     does_not_load: bool = False  # a Python file of it
+    known: tuple[KnownFault, ...] = ()
 
     @property
     def outcome(self) -> Outcome:
@@ -43,6 +44,17 @@ class CellFindings:
         if error.reason is Reason.LAUNCH_LIMIT:
             return replace(self, reason=Reason.UNSUPPORTED, message=error.message, time=None, fits_no_gpu=True)
         return replace(self, reason=error.reason, message=error.message, time=None, does_not_load=error.while_loading)
+
+    def with_known(self, faults: Iterable[KnownFault]) -> "CellFindings":
+        distinct = {fault.place: fault for fault in self.known}
+        for fault in faults:
+            distinct.setdefault(fault.place, fault)
+        return replace(self, known=tuple(distinct.values()))
+
+    @property
+    def ended_by(self) -> Reason | None:
+        """The known fault that has ended a check of it."""
+        return next((fault.reason for fault in self.known if fault.unchecked), None)
 
     def with_report(self, report: CellError, expected: Collection[Reason]) -> "CellFindings":
         """With what a second checker found. `expected` are the reasons for which a planted fault should fail."""
@@ -97,12 +109,26 @@ class Findings:
     interrupted: bool = False
     all_targets: bool = False  # as in a Run
     sanitized: bool = False
+    # The cells whose code for other targets was executed and passed, each with the known faults of that code.
+    other_code: Mapping[CellKey, tuple[KnownFault, ...]] = field(default_factory=dict)
+
+    def known(self, key: CellKey) -> tuple[KnownFault, ...]:
+        """On the device, and for the targets."""
+        return self.cells.get(key, CellFindings()).with_known(self.other_code.get(key, ())).known
 
     def reworded(self, reword: Callable[[str], str]) -> "Findings":
         """With that function applied to every message."""
+
+        def faults(known: tuple[KnownFault, ...]) -> tuple[KnownFault, ...]:
+            return tuple(replace(each, message=reword(each.message)) for each in known)
+
         return replace(
             self,
-            cells={key: replace(found, message=reword(found.message)) for key, found in self.cells.items()},
+            cells={
+                key: replace(found, message=reword(found.message), known=faults(found.known))
+                for key, found in self.cells.items()
+            },
+            other_code={key: faults(known) for key, known in self.other_code.items()},
             fits={
                 key: tuple(replace(fit, message=reword(fit.message)) for fit in fits) for key, fits in self.fits.items()
             },
@@ -134,6 +160,7 @@ def merge(parts: Sequence[Findings]) -> Findings:
         interrupted=any(part.interrupted for part in parts),
         all_targets=all(part.all_targets for part in parts),
         sanitized=all(part.sanitized for part in parts),
+        other_code={key: known for part in parts for key, known in part.other_code.items()},
     )
 
 

@@ -2,26 +2,35 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from harness import __version__
 from harness.errors import NoCellsError
 from harness.pipeline.findings import CellFindings, Findings, Fit, target_failure
+from harness.pipeline.known import known_warnings, with_line_to_add
 from harness.pipeline.select import Selection, is_shipped
 from harness.pipeline.skips import bench_only, launch_limits
 from harness.pipeline.weaknesses import weaknesses
 from harness.project.provenance import Provenance
-from harness.results import NOT_ASKED, CellError, CellResult, Outcome, Reason, Run, TargetFit, grouped
+from harness.results import NOT_ASKED, CellError, CellKey, CellResult, Outcome, Reason, Run, TargetFit, grouped
 from harness.suite.cells import Cell
 from harness.suite.plan import declared_cost
 from harness.suite.scope import Scope
 
 
 def finish(
-    selection: Selection, findings: Findings, origin: Provenance, definitions: Mapping[Hashable, str] | None = None
+    selection: Selection,
+    findings: Findings,
+    origin: Provenance,
+    definitions: Mapping[Hashable, str] | None = None,
+    *,
+    may_be_known: Collection[CellKey] | None = None,
 ) -> Run:
-    """A run that may be recorded needs its `definitions`. Raises NoCellsError if `where` excludes every cell."""
+    """A run that may be recorded needs its `definitions`. Raises NoCellsError if `where` excludes every cell.
+
+    A gate names the cells whose failures `may_be_known`, as it would refuse a `known` entry for any other.
+    """
     if selection.cells and not (findings.cells or findings.not_run or findings.interrupted):
         raise NoCellsError(f"where: leaves none of the {len(selection.cells)} selected cells on {findings.gpu.name}.")
     skips = bench_only(selection, findings) | launch_limits(selection, findings)
@@ -33,6 +42,9 @@ def finish(
             cell: replace(each, definition=definitions.get(cell.key.variant_key)) for cell, each in results.items()
         }
     results |= _planted_faults(results, selection, findings.interrupted)
+    results |= with_line_to_add(
+        {cell: results[cell] for cell in results if may_be_known is None or cell.key in may_be_known}
+    )
     cells = tuple(replace(result, replay=cell.replay) if result.reason else result for cell, result in results.items())
 
     has_gaps = findings.interrupted or any(cell.reason in (Reason.HARNESS_ERROR, Reason.IDENTICAL) for cell in cells)
@@ -49,7 +61,7 @@ def finish(
         device=findings.device,
         cells=cells,
         targets=tuple(_target_fit(cell, fit) for cell in selection.cells for fit in findings.fits.get(cell.key, ())),
-        warnings=tuple(dict.fromkeys((*findings.warnings, *weak))),
+        warnings=tuple(dict.fromkeys((*findings.warnings, *known_warnings(selection, findings), *weak))),
         gaps=findings.gaps,
         not_run=sum(1 for cell in selection.cells if cell.key in findings.not_run and not cell.variant.expect),
         compiled=findings.compiled,
@@ -79,11 +91,13 @@ def cell_result(cell: Cell, found: CellFindings) -> CellResult:
         group=variant.group,
         was=variant.was,
         expect=variant.expect,
+        known=variant.known,
+        known_faults=found.known,
         workload=checked.workload if checked else None,
         source=found.source,
         binary=found.binary,
         resources=found.resources,
-        error=checked.accuracy if checked else None,
+        error=checked.accuracy if checked and not any(each.elements for each in found.known) else None,
         repeatable=checked.repeatable if checked else None,
         cpu_checked=found.cpu_checked,
         gpu=found.gpu,
@@ -121,7 +135,7 @@ def _result(cell: Cell, found: CellFindings, selection: Selection, findings: Fin
         found = found.with_error(CellError(error.reason, f"{error}\n{remedy}"))
         if findings.device.is_gpu and error.reason is not Reason.COMPILE_ERROR:
             found = replace(found, cpu_checked=True)
-    suite, cost = selection.suite_of(cell), None
+    suite, found, cost = selection.suite_of(cell), replace(found, known=findings.known(cell.key)), None
     if found.checked:
         cost = declared_cost(Scope(cell, findings.gpu, found.checked.supplied), found.uses_float64)
     return replace(

@@ -14,7 +14,7 @@ from harness.pipeline.findings import CellFindings, Fit
 from harness.pipeline.prepare import PreparedCell, prepare_cell, unit_on
 from harness.pipeline.targets import fit_of
 from harness.pipeline.traces import trace_of
-from harness.results import CellError, Outcome, Reason, grouped
+from harness.results import CellError, KnownFault, Outcome, Reason, grouped
 from harness.suite.cells import Cell
 from harness.text import listed
 
@@ -31,6 +31,7 @@ class OtherCode:
         self._gpus = {cell: gpus for cell in dict.fromkeys(cells) if (gpus := self._candidates(cell))}
         self.awaited = set(self._gpus)
         self.faults: dict[Cell, list[Fit]] = {}
+        self.passed: dict[Cell, tuple[KnownFault, ...]] = {}  # with the known faults of that code
         self.unchecked: dict[object, str] = {}  # a sentence for each variant whose other code could not be executed
 
     def _candidates(self, cell: Cell) -> list[Gpu]:
@@ -97,6 +98,10 @@ class OtherCode:
         elif found.reason:
             faults = (replace(fit_of(each, cpu), reason=found.reason, message=found.message) for each in group)
             self.faults.setdefault(cell, []).extend(faults)
+        else:
+            names = listed(each.gpu.name for each in group)
+            known = (replace(each, message=f"For {names}, on the CPU device: {each.message}") for each in found.known)
+            self.passed[cell] = (*self.passed.get(cell, ()), *known)
 
     def added_to(self, fits: Sequence[Fit], cell: Cell) -> tuple[Fit, ...]:
         """A cell's fits, with the faults that executing it has shown."""

@@ -29,6 +29,8 @@ def sanitize(cells: Sequence[PreparedCell], runner: CellRunner, sanitizer: Sanit
         cell, found = each.cell, runner.found.get(each.cell)
         if each.unit is None or found is None or found.outcome is Outcome.SKIPPED or found.reason in _NOT_REPLAYED:
             continue
+        if found.ended_by is Reason.TIMEOUT:
+            continue
         if cell.check or found.reason or cell.key.variant_key not in has_small:
             unit = replace(each.unit, options=(*each.unit.options, "-lineinfo"))
             builds[cell] = pool.compile(machine.nvrtc, unit, machine.gpu.cc)

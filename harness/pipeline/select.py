@@ -23,6 +23,7 @@ class Selection:
     cells: Sequence[Cell]  # those that were asked for
     every: Sequence[Cell]  # all that the suites have
     files: Mapping[str, str] = field(default_factory=dict)  # as a Run's `suite_files`
+    lacks_bench_cases: bool = False  # --no-bench has taken them out of `every`
 
     @property
     def is_whole(self) -> bool:
@@ -59,7 +60,7 @@ def select(suites: Sequence[Suite], options: Options, only: Collection[CellKey] 
         example = every[0].replay.partition(" -k ")[2]
         raise HarnessError(f'-k "{options.select}" selects none of the {len(every)} cells. One is: -k {example}')
     cells = cells if only is None else [cell for cell in cells if cell.key in only]
-    selection = Selection(suites, cells, every, suite_files(suites))
+    selection = Selection(suites, cells, every, suite_files(suites), not options.bench)
     _require_valid_ship(selection)
     return selection
 

@@ -41,4 +41,4 @@ def check_side_by_side(cells: Sequence[PreparedCell], runner: CellRunner, check:
 
 def _may_be_crowded_out(prepared: PreparedCell, runner: CellRunner) -> bool:
     found = runner.found.get(prepared.cell)
-    return found is not None and found.reason in _MAY_BE_CROWDED_OUT
+    return found is not None and (found.reason or found.ended_by) in _MAY_BE_CROWDED_OUT

@@ -16,7 +16,7 @@ from harness.suite.model import Function, Variant
 from harness.suite.values import Scalar
 
 JUDGING = ("precision", "accumulate", "expect", "timeout")
-_NO_BEARING = ("name", "group", "was", "gate", "threshold", "cost", "configurations", "swept")
+_NO_BEARING = ("name", "group", "was", "gate", "threshold", "cost", "configurations", "swept", "known")
 # These count by their content, and only as far as the variant uses them.
 _FOLLOWED = ("source", "include", "let", "args", "inputs", "call", "reference", "tolerance")
 

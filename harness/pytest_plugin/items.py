@@ -13,7 +13,7 @@ from harness import gpus
 from harness.api import Printer
 from harness.errors import HarnessError, NoCellsError
 from harness.options import Options
-from harness.report.summary import unchecked_remedy
+from harness.report.summary import known_reasons, known_text, unchecked_remedy
 from harness.results import CellKey, CellResult, Outcome, Reason, Run
 from harness.settings import load_settings
 from harness.suite.cells import Cell, expand
@@ -136,6 +136,8 @@ class CellTest(pytest.Item):
             pytest.skip(result.message)
         if result.time:
             self.user_properties.append(("median_seconds", result.time.median))
+        if result.known_faults:
+            pytest.xfail(f"{', '.join(known_reasons(result))}: {known_text(result.known_faults)}")
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.cell.variant.place.line - 1, str(self.cell)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from harness.report.summary import known_reasons, known_text
 from harness.report.verdicts import sentence
 from harness.results import NO_ANSWER, CellResult, Outcome, Reason, Run, configuration, grouped, label
 from harness.text import printable
@@ -25,6 +26,8 @@ def _test_case(cell: CellResult, is_unchecked: bool) -> _TestCase:
         tag = "failure"
     elif cell.blocks or cell.is_doubtful:
         return _TestCase(cell.suite, name, "failure" if cell.blocks else "error", cell.verdict, sentence(cell))
+    elif cell.known_faults and not cell.reason:  # as pytest writes an expected failure
+        return _TestCase(cell.suite, name, "skipped", ", ".join(known_reasons(cell)), known_text(cell.known_faults))
     else:
         tag = "skipped"
     text = f"{cell.message}\nReplay: {cell.replay}" if cell.replay else cell.message
@@ -51,12 +54,14 @@ def _gap(suite: str, gap: str) -> _TestCase:
 
 
 def junit(run: Run) -> str:
-    return _document(f"harness on {run.device.name}", run.seconds, _test_cases(run))
+    scope = ", correctness alone" if run.no_bench else ""
+    return _document(f"harness on {run.device.name}{scope}", run.seconds, _test_cases(run))
 
 
 def junit_of_several(runs: Mapping[str, Run], gaps: Sequence[str]) -> str:
     """Each suite goes under its device's name. `gaps` say what is missing from the answer."""
-    cases = [case._replace(suite=f"{name}/{case.suite}") for name, run in runs.items() for case in _test_cases(run)]
+    named = {f"{name} (correctness alone)" if run.no_bench else name: run for name, run in runs.items()}
+    cases = [case._replace(suite=f"{name}/{case.suite}") for name, run in named.items() for case in _test_cases(run)]
     cases += [_gap("fleet", gap) for gap in gaps]
     return _document("harness", max((run.seconds for run in runs.values()), default=0), cases)
 

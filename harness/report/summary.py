@@ -1,13 +1,14 @@
 """The words of a report: what went wrong, what was and was not established, and what to do next."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from harness.results import (
     NO_ANSWER,
     NOT_ASKED,
     CellResult,
+    KnownFault,
     Outcome,
     Reason,
     Run,
@@ -28,6 +29,7 @@ class Problem:
     body: str
     is_failure: bool
     is_minor: bool = False  # a cell that the device does not support, or that does not fit a target
+    is_known: bool = False
 
 
 def problems(run: Run) -> list[Problem]:
@@ -42,7 +44,30 @@ def problems(run: Run) -> list[Problem]:
     found += [_cell_problem(same) for same in grouped(others, _configuration_and_reason)]
     misfits = _misfits(run)
     found += [_target_problem(same) for same in grouped(misfits, _configuration_and_reason)]
+    found += _known_problems(run)
     return sorted(found, key=lambda problem: not problem.is_failure)
+
+
+def known_reasons(cell: CellResult) -> list[str]:
+    return [f"known {reason}" for reason in dict.fromkeys(fault.reason for fault in cell.known_faults)]
+
+
+def known_text(faults: Iterable[KnownFault]) -> str:
+    """Each fault, followed by what it has kept from being checked."""
+    return "\n".join(dict.fromkeys(text for fault in faults for text in (fault.message, fault.unchecked) if text))
+
+
+def _known_problems(run: Run) -> Iterator[Problem]:
+    """One for each variant and reason, with each place at which that fault was found."""
+    found = [(cell, fault) for cell in run.cells if cell.outcome is not Outcome.FAILED for fault in cell.known_faults]
+    for same in grouped(found, lambda pair: (pair[0].key.variant_key, pair[1].reason)):
+        places = [pairs[0][1] for pairs in grouped(same, lambda pair: pair[1].place)]
+        cell, *others = {cell.key: cell for cell, _ in same}.values()
+        lines = [known_text(places)]
+        if others:
+            lines.append(f"Likewise at {listed((label(each.params | each.case) for each in others), '; ', most=4)}.")
+        heading = f"KNOWN {title(cell.suite, cell.variant, cell.params, cell.case)}: {places[0].reason}"
+        yield Problem(heading, "\n".join(lines), is_failure=False, is_known=True)
 
 
 def _misfits(run: Run) -> list[TargetFit]:
@@ -55,6 +80,10 @@ def _misfits(run: Run) -> list[TargetFit]:
 
 
 def unchecked_remedy(run: Run) -> str:
+    if run.no_bench and not run.device.is_gpu:
+        return "Check it on a GPU, or leave it out with -k."
+    if run.no_bench:
+        return "Check it on a GPU that can run it, or leave it out with -k."
     remedies = {
         "cuda": " If it is not meant for this GPU, say so with where:.",
         "cpu": " Run it on a GPU. If it is meant to need one, give it where: gpu.real.",
@@ -127,6 +156,8 @@ def tally(run: Run) -> str:
     outcomes = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome)
     caught = len({(cell.suite, cell.variant) for cell in run.cells if cell.caught})
     planted = f" ({counted(caught, 'planted fault')} caught)" if caught else ""
+    if known := sum(1 for cell in run.cells if cell.known_faults and cell.outcome is Outcome.PASSED):
+        planted += f" ({known} passed with a known fault)"
     stopped = "Interrupted. " if run.interrupted else ""
     binaries = f"Compiled {run.compiled}, {run.cached} from the cache."
     return f"{stopped}Cells: {outcomes}{planted}, in {run.seconds:.1f} s. {binaries}"
@@ -134,10 +165,12 @@ def tally(run: Run) -> str:
 
 def established(run: Run) -> str:
     """Say in one line what this run does and does not show."""
-    passed = sum(1 for cell in run.cells if cell.outcome is Outcome.PASSED and not cell.expect)
+    passed = sum(1 for cell in run.cells if cell.outcome is Outcome.PASSED and not (cell.expect or cell.known_faults))
     skipped = sum(1 for cell in run.cells if cell.outcome is Outcome.SKIPPED)
     targets = ", ".join(dict.fromkeys(fit.target for fit in run.targets))
     unknown = [f"the results of {counted(skipped, 'skipped cell')}"] if skipped else []
+    if ended := sum(1 for cell in run.cells if any(fault.unchecked for fault in cell.known_faults)):
+        unknown.append(f"what comes after the known fault in {counted(ended, 'cell')}")
     if run.device.is_gpu:
         timings = [cell.time for cell in run.cells if cell.time]
         methods = ", ".join(dict.fromkeys(f"{timing.method}, {timing.l2} L2" for timing in timings))

@@ -48,6 +48,8 @@ def tables(run: Run) -> Iterator[Table]:
 def _outcome(cell: CellResult) -> str:
     if cell.caught:
         return f"caught: {cell.caught}"
+    if cell.known_faults and not cell.reason:
+        return f"known: {' and '.join(dict.fromkeys(fault.reason for fault in cell.known_faults))}"
     return f"{cell.outcome}: {cell.reason}" if cell.reason else str(cell.outcome)
 
 
@@ -153,6 +155,8 @@ def _suite_outcome(cells: list[CellResult], fits: list[TargetFit]) -> str:
     parts = [f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome]]
     if not counts[Outcome.FAILED] and any(fit.fails for fit in fits):
         parts.append("failed for a target")
+    if known := sum(1 for cell in cells if cell.known_faults):
+        parts.append(f"{known} with a known fault")
     return ", ".join(parts) or "compiled only"
 
 
@@ -170,8 +174,8 @@ def _timed(cells: list[CellResult]) -> str:
 
 
 def _best_speedup(cells: list[CellResult]) -> str:
-    """Name the largest speed-up over the baseline in any case. A configuration that failed anywhere is left out."""
-    wrong = {configuration(cell) for cell in cells if cell.outcome is Outcome.FAILED}
+    """Name the largest speed-up over the baseline in any case. A configuration that is wrong anywhere is left out."""
+    wrong = {configuration(cell) for cell in cells if cell.outcome is Outcome.FAILED or cell.known_faults}
     speedups = []
     for group in grouped(cells, lambda cell: (label(cell.case), cell.group)):
         baseline = _baseline_seconds(group)

@@ -20,7 +20,7 @@ from harness.results import DeviceInfo, Run
 from harness.text import counted, printable
 
 _COLOURS = {"passed": "green", "caught": "green", "failed": "bold red", "skipped": "yellow", "unsupported": "yellow"}
-_COLOURS |= {"faster": "green", "slower": "bold red", "broken": "bold red", "inconclusive": "yellow"}
+_COLOURS |= {"faster": "green", "slower": "bold red", "broken": "bold red", "inconclusive": "yellow", "known": "yellow"}
 
 _MOST_TABLE_LINES = 20  # what a screen of 24 lines has left beside the closing lines
 _LINES_AROUND_ROWS = 4  # a table's title, header, rule and blank line
@@ -117,7 +117,9 @@ def _show_headings(problems: Sequence[summary.Problem], console: Console) -> Non
     rest = problems[_MOST_HEADINGS:]
     if failures := sum(1 for problem in rest if problem.is_failure):
         say(console, f"And {counted(failures, 'more failure')}.", "bold red")
-    if unchecked := len(rest) - failures:
+    if known := sum(1 for problem in rest if problem.is_known):
+        say(console, f"And {counted(known, 'more known fault')}.", "yellow")
+    if unchecked := len(rest) - failures - known:
         say(console, f"And {counted(unchecked, 'more configuration')} that could not be checked.", "yellow")
     if problems:
         console.print()

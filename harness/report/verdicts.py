@@ -7,7 +7,19 @@ from dataclasses import dataclass, replace
 
 from harness.report import summary
 from harness.report.tables import Table
-from harness.results import NOT_ASKED, CellResult, Change, Reason, Run, Verdict, configuration, grouped, label, title
+from harness.results import (
+    NO_ANSWER,
+    NOT_ASKED,
+    CellResult,
+    Change,
+    Reason,
+    Run,
+    Verdict,
+    configuration,
+    grouped,
+    label,
+    title,
+)
 from harness.text import counted, format_seconds, format_size, listed
 from harness.verdict.combination import Combination, counts_beside_gpus
 
@@ -44,6 +56,7 @@ def why(cell: CellResult) -> str:
     """Give the verdict's note, and say what has changed beside the time."""
     change = cell.change or Change()
     parts = [change.note] if change.note else []
+    parts += summary.known_reasons(cell)
     if change.against:
         parts.append(f"against {change.against}")
     if cell.blocks and cell.reason and cell.reason not in NOT_ASKED:
@@ -82,6 +95,10 @@ def _overall_verdict(run: Run) -> str:
         return f"both faster and {slower}" if Verdict.FASTER in verdicts else slower
     if run.is_incomplete:
         return "not all checked"
+    if run.no_bench and run.exit_code:
+        return "not all checked"
+    if run.no_bench and verdicts != {Verdict.IDENTICAL}:
+        return "no new fault" if any(cell.known_faults for cell in run.cells) else "right"
     if run.exit_code:
         return "inconclusive" if run.device.is_gpu else "not timed"
     for verdict in (Verdict.FASTER, Verdict.INCONCLUSIVE, Verdict.UNCHANGED):
@@ -97,9 +114,18 @@ def _tally(name: str, run: Run) -> str:
     if run.dirty:
         head += " with uncommitted changes"
     line = f"{name}: {tally}; {head} against {(run.base or '')[:8]}, in {run.seconds:.1f} s."
-    if not run.device.is_gpu and any(cell.verdict is not Verdict.IDENTICAL for cell in run.cells):
+    if run.no_bench:
+        line += " With --no-bench, no timing is established."
+    elif not run.device.is_gpu and any(cell.verdict is not Verdict.IDENTICAL for cell in run.cells):
         line += " No GPU was used, so no timing is established."
     return line
+
+
+def _timing_remedy(runs: dict[str, Run], exit_code: int) -> Iterator[str]:
+    """If the lack of a GPU is all that keeps the gate from an answer."""
+    is_checked = not any(cell.reason in NO_ANSWER for run in runs.values() for cell in run.cells)
+    if exit_code == 3 and is_checked and set(map(_overall_verdict, runs.values())) == {"not timed"}:
+        yield "Run the gate on a GPU to time the change, or add --no-bench to judge correctness alone."
 
 
 def _is_shown(cell: CellResult) -> bool:
@@ -126,7 +152,7 @@ def _details(name: str, run: Run) -> Iterator[Table]:
         numbers = (*times, _percent(cell.ratio) if cell.ratio else "", _interval(change))
         rows.append((*_named(cell), _verdict(cell), why(cell), *numbers))
     header = ("variant", "case", "verdict", "why", "base", "head", "change", "90% interval")
-    kept = len(header) if run.device.is_gpu else 4
+    kept = len(header) if run.device.is_gpu and not run.no_bench else 4
     return _split(f"On {name}", header[:kept], [row[:kept] for row in rows], 4)
 
 
@@ -183,6 +209,7 @@ def gate_summary(combination: Combination, exit_code: int) -> GateSummary:
         ", ".join(f"{_overall_verdict(runs[names[0]])} on {' and '.join(names)}" for names in by_verdict)
         or "there is no run"
     )
+    scope = "" if combination.is_timed else " It judged correctness alone, and timed nothing."
     problems: dict[tuple[str, str], summary.Problem] = {}
     for name, run in runs.items():
         for each in summary.problems(run):
@@ -191,8 +218,12 @@ def gate_summary(combination: Combination, exit_code: int) -> GateSummary:
     worst_first = sorted(decisive, key=lambda name: (runs[name].exit_code != 1, not runs[name].exit_code))
     notices = [(name, text) for name, run in runs.items() for text in (*_acceptances(run), *run.notices)]
     return GateSummary(
-        headline=f"{_OPENINGS[exit_code]}: {headline}.",
-        lines=(*combination.objections, *(_tally(name, run) for name, run in runs.items())),
+        headline=f"{_OPENINGS[exit_code]}: {headline}.{scope}",
+        lines=(
+            *combination.objections,
+            *(_tally(name, run) for name, run in runs.items()),
+            *_timing_remedy(runs, exit_code),
+        ),
         notices=(*_with_devices(runs, notices), *_only_compiled(runs)),
         problems=tuple(sorted(problems.values(), key=lambda problem: not problem.is_failure)),
         tables=(
@@ -213,12 +244,15 @@ def decision_json(combination: Combination) -> str:
         "base": bases.pop() if len(bases) == 1 else None,
         "dirty": any(run.dirty for run in runs.values()),
         "exit_code": combination.exit_code,
+        "no_bench": not combination.is_timed,
         "headline": gate_summary(combination, combination.exit_code).headline,
         "objections": combination.objections,
         "notices": list(dict.fromkeys(text for run in runs.values() for text in run.notices)),
         "devices": {name: {"name": run.device.name, "exit_code": run.exit_code} for name, run in runs.items()},
         "cells": [
-            {"device": name} | {key: getattr(cell, key) for key in kept}
+            {"device": name}
+            | {key: getattr(cell, key) for key in kept}
+            | {"known_faults": list(map(vars, cell.known_faults))}
             for name, run in runs.items()
             for cell in run.cells
         ],

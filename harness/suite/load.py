@@ -60,6 +60,7 @@ VARIANT_KEYS = (
     "host",
     "call",
     "expect",
+    "known",
     "precision",
     "accumulate",
     "group",
@@ -68,6 +69,8 @@ VARIANT_KEYS = (
 )
 _NOT_PLANTED = (Reason.UNNOTICED, Reason.LAUNCH_LIMIT, Reason.BUILD_ERROR)
 FAULTS = [reason for reason in Reason if reason.outcome is Outcome.FAILED and reason not in _NOT_PLANTED]
+# With the others a kernel does not run at all, so nothing of it could be checked or timed.
+KNOWABLE = [reason for reason in FAULTS if reason not in (Reason.COMPILE_ERROR, Reason.SIGNATURE)]
 _MOST_CELLS_PLANNED = 48
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -174,6 +177,8 @@ def _read_variant(
 
     if len(own.keys() & {"launch", "host", "call"}) != 1:
         raise node.error(f'variant "{node.name}" needs exactly one of launch, host and call.')
+    if _items(own, "expect") and _items(own, "known"):
+        raise own["known"].error("expect is for a fault that is planted, and known for one that is not. Keep one.")
     required = {"reference": "reference.py:function"}
     if "call" not in own:
         required["source"] = "kernel.cu"
@@ -214,7 +219,8 @@ def _read_variant(
             *(read_host_step(step, args) for step in _items(own, "host")),
         ),
         call=function(own["call"]) if "call" in own else None,
-        expect=tuple(Reason(item.choice(FAULTS)) for item in _items(own, "expect")),
+        expect=_reasons(own, "expect", FAULTS),
+        known=_reasons(own, "known", KNOWABLE),
         precision=precision,
         accumulate=dtypes.PRECISIONS[_precision(own["accumulate"])] if "accumulate" in own else None,
         tolerance=read_tolerance(keys.get("tolerance")),
@@ -225,6 +231,10 @@ def _read_variant(
         timeout=_read_timeout(keys["timeout"]) if "timeout" in keys else DEFAULT_TIMEOUT,
         compiler=_compiler(keys),
     )
+
+
+def _reasons(own: dict[str, Node], key: str, allowed: list[Reason]) -> tuple[Reason, ...]:
+    return tuple(dict.fromkeys(Reason(item.choice(allowed)) for item in _items(own, key)))
 
 
 def _compiler(keys: dict[str, Node]) -> str:

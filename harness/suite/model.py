@@ -164,6 +164,7 @@ class Variant:
     threshold: float | None
     timeout: float
     compiler: str = "nvrtc"
+    known: tuple[Reason, ...] = ()
 
     @property
     def functions(self) -> list[Function]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from harness import dtypes
 from harness.suite.args import ARG_KEYS, VIEW_KEYS
-from harness.suite.load import COMPILERS, FAULTS, SUITE_KEYS, VARIANT_KEYS
+from harness.suite.load import COMPILERS, FAULTS, KNOWABLE, SUITE_KEYS, VARIANT_KEYS
 from harness.suite.model import Role
 from harness.suite.steps import HOST_KEYS, LAUNCH_KEYS
 
@@ -81,6 +81,7 @@ _KEYS: dict[str, tuple[str, Schema]] = {
     "function": ("Its C++ name. Braces hold expressions: launch_reduce<{dtype}>.", _VALUE),
     "call": ("file.py:function in torch, Triton or CuPy, in place of launch.", _VALUE),
     "expect": ("Marks a planted fault with the reasons that it must fail for.", _several(_one_of(FAULTS))),
+    "known": ("Reasons for which it is known to fail. They are shown, and do not block.", _several(_one_of(KNOWABLE))),
     "precision": ("It is meant to be this precise inside.", _suggesting(dtypes.PRECISIONS)),
     "accumulate": ("The type of its sums.", _suggesting(dtypes.PRECISIONS)),
     "group": ("Variants compete within a group.", _VALUE),

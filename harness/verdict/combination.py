@@ -15,6 +15,11 @@ class Combination:
     objections: tuple[str, ...] = ()  # the reasons why the runs do not make one whole answer
 
     @property
+    def is_timed(self) -> bool:
+        """Whether any of the runs was asked for more than correctness."""
+        return not self.runs or not all(run.no_bench for run in self.runs.values())
+
+    @property
     def exit_code(self) -> int:
         has_gpu = any(run.device.is_gpu for run in self.runs.values())
         codes = [run.exit_code for run in self.runs.values() if counts_beside_gpus(run) or not has_gpu]
@@ -67,8 +72,23 @@ def _objections(runs: dict[str, Run], required: Sequence[str]) -> Iterator[str]:
             yield f"The run on {name} was interrupted."
 
 
-def combine(runs: Sequence[Run], required: Sequence[str] = ()) -> Combination:
+def _untimed(runs: dict[str, Run]) -> Iterator[str]:
+    """A run that has judged correctness alone does not speak for its GPU's times, nor for a suite's."""
+    timed = [run for run in runs.values() if run.device.is_gpu and not run.no_bench]
+    for name, run in runs.items():
+        others = [each for each in timed if each.device.name == run.device.name or not run.device.is_gpu]
+        covered = {cell.suite for each in others for cell in each.cells}
+        changed = {cell.suite for cell in run.cells if cell.verdict is not Verdict.IDENTICAL}
+        if run.no_bench and changed - covered:
+            yield (
+                f"The run on {name} was made with --no-bench, so {listed(sorted(changed - covered))} was not timed. "
+                "Run the gate on a GPU without it, or give combine --no-bench too."
+            )
+
+
+def combine(runs: Sequence[Run], required: Sequence[str] = (), *, needs_timing: bool = False) -> Combination:
+    """With `needs_timing`, runs of `gate --no-bench` are not enough."""
     distinct = [run for at, run in enumerate(runs) if run not in runs[:at]]
     ordered = sorted(distinct, key=lambda run: (not run.device.is_gpu, run.device.name))
     named = dict(zip(_names(ordered), side_by_side(ordered), strict=True))
-    return Combination(named, tuple(_objections(named, required)))
+    return Combination(named, (*_objections(named, required), *(_untimed(named) if needs_timing else ())))

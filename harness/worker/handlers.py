@@ -13,6 +13,7 @@ from harness.check.case import CaseData, Instance
 from harness.check.checker import Checker
 from harness.check.findings import Checked
 from harness.check.host_calls import HostCalls, host_codes
+from harness.check.known import KnownFaultChecker
 from harness.check.locate import locate
 from harness.check.subject import Launches, LocalCall, Subject
 from harness.check.trial import TrialRunner
@@ -70,7 +71,8 @@ class Handlers:
         plan = self._data.instance(task.cell, 0).plan
         require_signatures(plan, task.kernels)
         require_fit(plan, task.kernels, self.device.gpu)
-        return Checker(self._trials, self._data, task.cell, self._load(task), partial(self._load, task, fresh=True))
+        kind = KnownFaultChecker if task.cell.variant.known else Checker
+        return kind(self._trials, self._data, task.cell, self._load(task), partial(self._load, task, fresh=True))
 
     def _load(self, task: Task, *, fresh: bool = False) -> Subject:
         """With `fresh`, a call forgets whatever state it has gathered. A binary is always loaded afresh."""
@@ -133,12 +135,14 @@ class Handlers:
                 self.device.copy(blocks[buffer.name].address, staged.original(buffer).address, buffer.nbytes)
         self._trials.launch(self._load(task), staged, Order.FORWARD)
 
-    def _staged(self, instances: Sequence[Instance]) -> list[Staged]:
+    def _staged(self, instances: Sequence[Instance], layouts: Sequence[Layout]) -> list[Staged]:
         """All at once. A buffer that grows moves, so then the earlier cells are staged again, to share it."""
         sizes = {(buffer.name, buffer.nbytes) for each in instances for buffer in each.plan.buffers}
         may_grow = len(sizes) > len({name for name, _ in sizes})
         for _ in range(2 if may_grow else 1):
-            stages = [self._trials.workspace.stage(each, Layout(), 0, apart=True) for each in instances]
+            stages = [
+                self._trials.workspace.stage(*each, 0, apart=True) for each in zip(instances, layouts, strict=True)
+            ]
         return stages
 
     def time(self, request: Time) -> Timed:
@@ -153,11 +157,12 @@ class Handlers:
         self._checkers.clear()
         rechecked = [loaded[number] for number in request.recheck]
         stages = self._staged(
-            [each.problem(0).instance if each in rechecked else self._data.instance(each.cell, 0) for each in checkers]
+            [each.problem(0).instance if each in rechecked else self._data.instance(each.cell, 0) for each in checkers],
+            [each.layout for each in checkers],
         )
         timings, versions = self._measure(own_timer, checkers, stages, request.groups)
         results = tuple(
-            _confirmed(checker, timing) if checker in rechecked else timing
+            (timing, _wrong_after_timing(checker) if checker in rechecked else None)
             for checker, timing in zip(checkers, timings, strict=True)
         )
         return Timed(results, warnings, versions)
@@ -167,6 +172,7 @@ class Handlers:
     ) -> tuple[list[Timing], dict[str, str]]:
         """With the versions of the libraries that took part."""
         self.device.finish()
+        self.device.go_past({reason for each in checkers for reason in each.cell.variant.known})
         timers: dict[Job, Timer] = {}
         remote: dict[UserProcess, RemoteTimer] = {}
         with contextlib.ExitStack() as stack:
@@ -211,11 +217,11 @@ def _job(subject: Subject, staged: Staged, gpu: Gpu) -> Job:
     return Job(subject.prepare(staged, Order.FORWARD, timed=True), restores, launches, overhead)
 
 
-def _confirmed(checker: Checker, timing: Timing) -> Timing | CellError:
+def _wrong_after_timing(checker: Checker) -> CellError | None:
     try:
         checker.check_after_timing()
     except DeviceLostError:
         raise
     except CellError as error:
         return CellError(error.reason, error.message)
-    return timing
+    return None

@@ -163,7 +163,7 @@ class Time:
 
 @dataclass(frozen=True)
 class Timed:
-    results: tuple[Timing | CellError, ...]
+    results: tuple[tuple[Timing, CellError | None], ...]  # each with what the check after it has found
     warnings: tuple[str, ...]
     libraries: dict[str, str]
 

@@ -40,12 +40,16 @@ class Sanitizer:
         self._program, self._opening, self._log = find_sanitizer(), opening, scratch / "sanitizer.log"
 
     def findings(self, groups: Sequence[Sequence[Task]]) -> Iterator[tuple[Task, CellError]]:
-        """Each group shares a process for as long as it is clean. A cell is reported by the first tool that objects."""
+        """Each group shares a process for as long as it is clean. A cell is reported by the first tool that objects.
+
+        A known fault does not keep it from the other tools.
+        """
         reported: set[int] = set()
         for tool in _TOOLS:
             for group in groups:
                 for task, error in self._bisect(tool, [task for task in group if task.number not in reported]):
-                    reported.add(task.number)
+                    if error.reason not in task.cell.variant.known:
+                        reported.add(task.number)
                     yield task, error
 
     def _bisect(self, tool: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, CellError]]:

@@ -97,6 +97,7 @@ class UserServer:
 
     def _prepared(self, variant: Variant, given: CallArguments, *, timed: bool) -> Callable[[], None]:
         assert self.device is not None
+        self.device.go_past(variant.known)
         given = replace(given, addresses={name: self._own(address) for name, address in given.addresses.items()})
         return Call(self.device, self._code, variant).prepare(given, timed=timed)
 

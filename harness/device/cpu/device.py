@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from harness.device.protocol import Block, Bytes, Comparison, Equality, Observat
 from harness.dtypes import DType
 from harness.gpus import Gpu
 from harness.measure.timer import Timer, TimerOptions
-from harness.results import DeviceInfo
+from harness.results import DeviceInfo, Reason
 from harness.suite.values import Init
 
 # Address space left empty round an array, so that an overrun does not land in another one.
@@ -143,6 +143,9 @@ class CpuDevice:
 
     def join_streams(self) -> None:
         """There are none."""
+
+    def go_past(self, known: Collection[Reason]) -> None:
+        self.runtime.known = known
 
     def finish(self) -> Observations:
         return self.runtime.take_observations()

@@ -1,6 +1,6 @@
 """What the runtime saw, in words, with the source line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.compiler.binary import Binary
@@ -8,13 +8,14 @@ from harness.device.cpu.early_exits import has_returned
 from harness.device.cpu.structs import LOCAL_ARRAY, NO_SITE, NO_SPAN, Finding, Launch, Party, Report
 from harness.device.protocol import Span
 from harness.ptx.layout import Frame
-from harness.results import CellError, Reason
+from harness.results import CellError, KnownFault, Reason
 
 
 class Describer:
     def __init__(self, binary: Binary, kernel: str, spans: Sequence[Span]) -> None:
         assert binary.layout is not None
         self._sites, self._texts, self._kernel, self._spans = binary.layout.sites, binary.texts, kernel, spans
+        self._code = binary.lines
 
     def observations(self, launch: Launch, earlier: dict[str, str]) -> dict[str, str]:
         """The fields of `Observations`, added to those of earlier launches. Raises CellError at a fault."""
@@ -22,17 +23,13 @@ class Describer:
         for report in launch.early_exits:
             if not report.finding:
                 break
-            where = self._line(report.party)
-            last_access = None if report.other.site == NO_SITE else self._sites[report.other.site]
-            if not has_returned(self._sites[report.party.site], last_access, self._texts):
-                raise CellError(
-                    Reason.RACE,
-                    f"{where}: {_who(report.party)} waits at a barrier that thread {tuple(report.other.thread)} "
-                    "never reaches. Make all of them pass through it.",
+            if not (divergence := self._divergence(report)):
+                found["early_exit"] = (
+                    f"{self._line(report.party)}: a barrier is reached by part of a block only, "
+                    "after the other threads have returned."
                 )
-            found["early_exit"] = (
-                f"{where}: a barrier is reached by part of a block only, after the other threads have returned."
-            )
+            elif not launch.known.races:
+                raise divergence
         if launch.race.finding:
             found["race"] = self._fault(launch.race).message
         if launch.hazard.finding == Finding.NOT_FENCED:
@@ -48,6 +45,31 @@ class Describer:
         if launch.fault.finding:
             raise _with_cause(self._fault(launch.fault), found)
         return found
+
+    def known_faults(self, launch: Launch) -> Iterator[KnownFault]:
+        for report in launch.known.found[: launch.known.count] if launch.known.count else ():
+            array = "" if report.span == NO_SPAN else self._span(report).name
+            yield self._known(self._fault(report), array, report.party, report.other)
+        for report in launch.early_exits if launch.known.races else ():
+            if report.finding and (divergence := self._divergence(report)):
+                yield self._known(divergence, "a barrier", report.party)
+
+    def _known(self, error: CellError, array: str, *parties: Party) -> KnownFault:
+        stacks = [stack for party in parties if (stack := self._frames(party))]
+        lines = sorted(", from ".join(f"{frame.file}:{frame.line}" for frame in reversed(stack)) for stack in stacks)
+        code = sorted(filter(None, (self._code.get((stack[-1].file, stack[-1].line)) for stack in stacks)))
+        return KnownFault(error.reason, error.message, array=array, lines=tuple(lines), code=tuple(code))
+
+    def _divergence(self, report: Report) -> CellError | None:
+        """None if the threads that missed a barrier had returned."""
+        last_access = None if report.other.site == NO_SITE else self._sites[report.other.site]
+        if has_returned(self._sites[report.party.site], last_access, self._texts):
+            return None
+        return CellError(
+            Reason.RACE,
+            f"{self._line(report.party)}: {_who(report.party)} waits at a barrier that thread "
+            f"{tuple(report.other.thread)} never reaches. Make all of them pass through it.",
+        )
 
     def _fault(self, report: Report) -> CellError:
         where, who, text = self._line(report.party), _who(report.party), report.text.decode(errors="replace")

@@ -5,7 +5,7 @@ import ctypes
 import math
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -18,11 +18,12 @@ from harness.device.cpu.variables import Spaced, Variables
 from harness.device.protocol import POISON, Observations, Order, Span
 from harness.gpus import Gpu
 from harness.ptx.layout import Entry
-from harness.results import CellError, Reason
+from harness.results import CellError, KnownFault, Reason
 from harness.suite.plan import PlannedLaunch, Triple
 
 _MOST_BLOCKS = 2**28
 _GRID_BARRIER_BYTES = 8
+_MOST_KNOWN_FAULTS = 256  # lines, or pairs of lines, in one launch
 
 
 def _open(binary: Binary, folder: Path) -> ctypes.CDLL:
@@ -43,6 +44,8 @@ class Runtime:
         self.gpu, self.folder = gpu, library.parent
         self._file = library
         self.observed: dict[str, str] = {}
+        self.known: Collection[Reason] = ()
+        self.known_faults: list[KnownFault] = []
 
     @cached_property
     def library(self) -> ctypes.CDLL:
@@ -56,7 +59,8 @@ class Runtime:
 
     def take_observations(self) -> Observations:
         observed, self.observed = self.observed, {}
-        return Observations(**observed)
+        faults, self.known_faults = tuple(self.known_faults), []
+        return Observations(known=faults, **observed)
 
 
 class CpuProgram:
@@ -74,6 +78,23 @@ class CpuProgram:
 
     def variable(self, symbol: str) -> int:
         return self._variables.addresses[[each.symbol for each in self._layout.variables].index(symbol)]
+
+    @cached_property
+    def _site_notes(self) -> ctypes.Array[structs.SiteNote]:
+        lines: dict[object, int] = {}
+        notes = []
+        for site in self._layout.sites:
+            line = lines.setdefault(tuple((frame.file, frame.line) for frame in site.frames), len(lines))
+            name, *modifiers = site.instruction.split(".")
+            notes.append(structs.SiteNote(line, name in ("ld", "st") and not {"async", "bulk"}.intersection(modifiers)))
+        return (structs.SiteNote * len(notes))(*notes)
+
+    def _known(self, order: Order) -> structs.Known:
+        races, overruns = (reason in self._runtime.known for reason in (Reason.RACE, Reason.OUT_OF_BOUNDS))
+        if not (races or overruns):
+            return structs.Known()
+        found = (structs.Report * _MOST_KNOWN_FAULTS)()
+        return structs.Known(races, overruns, order is order.in_step, 0, len(found), found, self._site_notes)
 
     def prepare(
         self, launch: PlannedLaunch, arguments: Sequence[bytes], spans: Sequence[Span], order: Order
@@ -115,14 +136,15 @@ class CpuProgram:
 
         def run() -> None:
             memory.write(len(parameters), 0, bytes(_GRID_BARRIER_BYTES))
-            request = structs.Launch(function, grid, order, len(table), (structs.Span * len(table))(*table))
-            request.repeats_accesses = self._repeats_accesses
+            request = structs.Launch(function, grid, order.plain, len(table), (structs.Span * len(table))(*table))
+            request.repeats_accesses, request.known = self._repeats_accesses, self._known(order)
             self._launch(ctypes.byref(request))
             try:
                 self._runtime.observed = describer.observations(request, self._runtime.observed)
             except CellError:
-                self._runtime.observed = {}
+                self._runtime.take_observations()
                 raise
+            self._runtime.known_faults += describer.known_faults(request)
 
         return run
 

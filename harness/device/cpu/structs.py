@@ -65,6 +65,22 @@ class Grid(Structure):
     )
 
 
+class SiteNote(Structure):
+    _fields_ = (("line", c_uint32), ("is_plain", c_uint32))
+
+
+class Known(Structure):
+    _fields_ = (
+        ("races", c_uint32),
+        ("overruns", c_uint32),
+        ("in_step", c_uint32),
+        ("count", c_uint32),
+        ("capacity", c_uint32),
+        ("found", POINTER(Report)),
+        ("sites", POINTER(SiteNote)),
+    )
+
+
 class Launch(Structure):
     _fields_ = (
         ("entry", c_void_p),
@@ -78,4 +94,5 @@ class Launch(Structure):
         ("hazard", Report),
         ("unset_shared", Report),
         ("early_exits", Report * 16),
+        ("known", Known),
     )

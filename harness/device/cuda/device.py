@@ -3,7 +3,7 @@
 import math
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,7 +23,7 @@ from harness.device.cuda.timer import CudaTimer
 from harness.device.protocol import Block, Bytes, Comparison, Equality, Observations, Pause, Program, Strided, Tally
 from harness.gpus import Gpu
 from harness.measure.timer import Timer, TimerOptions
-from harness.results import DeviceInfo
+from harness.results import DeviceInfo, Reason
 from harness.suite.values import MAX_DIMENSIONS, Init
 
 _DISTRIBUTIONS = ("normal", "uniform", "randint", "constant")
@@ -195,6 +195,9 @@ class CudaDevice:
 
     def join_streams(self) -> None:
         driver.join_streams()
+
+    def go_past(self, known: Collection[Reason]) -> None:
+        """A GPU has no choice."""
 
     def finish(self) -> Observations:
         try:

@@ -3,9 +3,11 @@
 import contextlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from harness.gating.bar.hurdles import Bar, Hurdle
 from harness.gating.bar.inherited import check_base, fails_alike, failure, misfits
+from harness.gating.bar.known import Former, Judgement, judge_known, remedy
 from harness.gating.changes.targets import TargetChange
 from harness.gating.findings import GateFindings, Held, Usage
 from harness.gating.pairing.crossing import on_case
@@ -45,8 +47,13 @@ def hold(
     budget: float,
     false_alarms: float,
     context: RunContext,
+    *,
+    is_timed: bool,
 ) -> tuple[Held, Findings]:
-    """`checkout` is the base. Of the findings, only what `followed_by` takes has a meaning."""
+    """`checkout` is the base. Of the findings, only what `followed_by` takes has a meaning.
+
+    A gate that `is_timed` has no answer without a GPU anyway, so it need not say what it leaves to one.
+    """
     yardsticks, reword = Yardsticks(), checkout.with_commit_paths
     timed = {cell: pair.head[0] for pair in bar.pairs for cell in pair.base}
     by_configuration = {cell.key.configuration_key: like for cell, like in timed.items()}
@@ -62,7 +69,12 @@ def hold(
         missed = {hurdle: error for hurdle in bar.hurdles if (error := _shortfall(hurdle, head))}
         if head.interrupted:
             return Held(), head
-        base = check_base(list(dict.fromkeys(hurdle.base for hurdle in missed)), former) if missed else head
+        faulty = [
+            each for each in bar.hurdles if each not in missed and any(head.known(cell.key) for cell in each.cells)
+        ]
+        known = {hurdle.base: hurdle.own.variant.known for hurdle in (*missed, *faulty)}
+        theirs = [replace(cell, variant=replace(cell.variant, known=reasons)) for cell, reasons in known.items()]
+        base = check_base(theirs, former) if theirs else head
     if base.interrupted:
         return Held(), base
     results, excused = list(_slower(bar, measured)), []
@@ -77,8 +89,35 @@ def hold(
             gaps.setdefault(hurdle.own.key.variant_key, _gap(hurdle.own, reword(error.message)))
         else:
             results.append(_broken(hurdle, CellError(error.reason, reword(error.message))))
-    held = Held(tuple(results), tuple(gaps.values()), tuple(_base_fails_too(excused)))
-    return held, followed_by(head, base) if missed else head
+    notices = list(_base_fails_too(excused))
+    for hurdle in faulty:
+        judged = _judge_known(hurdle, head, base)
+        if judged.error:
+            results.append(_broken(hurdle, CellError(judged.error.reason, reword(judged.error.message)), advice=False))
+        elif judged.gap:
+            gaps.setdefault(hurdle.own.key.variant_key, reword(judged.gap))
+        elif judged.notice:
+            notices.append(judged.notice)
+    for hurdle in () if is_timed else filter(partial(_needs_a_gpu, findings=head), bar.hurdles):
+        gaps.setdefault(hurdle.own.key.variant_key, _gap(hurdle.own, "That needs a GPU."))
+    held = Held(tuple(results), tuple(gaps.values()), tuple(dict.fromkeys(notices)))
+    return held, followed_by(head, base) if theirs else head
+
+
+def _judge_known(hurdle: Hurdle, head: Findings, base: Findings) -> Judgement:
+    """The best news of the hurdle's cells that have passed."""
+    former = Former(hurdle.base.key, hurdle.base.variant.known)
+    passed = (cell for cell in hurdle.cells if not _error(cell.key, hurdle, head))
+    judged = (judge_known(cell, head, former, base) for cell in passed)
+    return min(judged, key=lambda each: (bool(each.error), bool(each.gap)))
+
+
+def _needs_a_gpu(hurdle: Hurdle, findings: Findings) -> bool:
+    """Whether it is a check case that the CPU device could not execute."""
+    keys = [cell.key for cell in hurdle.cells if cell.check and cell.key not in findings.other_code]
+    skipped = [key for key in keys if findings.cells.get(key, CellFindings()).reason is Reason.UNSUPPORTED]
+    left = findings.not_run.intersection(keys).union(skipped)
+    return not findings.device.is_gpu and bool(left) and len(left) == len(hurdle.cells)
 
 
 def _shortfall(hurdle: Hurdle, findings: Findings) -> CellError | None:
@@ -130,16 +169,12 @@ def _slower(bar: Bar, measured: Measured) -> Iterator[CellResult]:
                 yield result
 
 
-def remedy(cell: Cell) -> str:
-    return f"Accept-Change: suite == {cell.suite!r} and variant == {cell.variant.name!r}"
-
-
-def _broken(hurdle: Hurdle, error: CellError) -> CellResult:
+def _broken(hurdle: Hurdle, error: CellError, *, advice: bool = True) -> CellResult:
     cell = hurdle.cells[0] if hurdle.cells else hurdle.own
-    message = (
-        f"Under the base's suite and settings: {error.message}\n"
-        f"If the kernel is meant to do something else, or less, give --accept-change or the line  {remedy(cell)}"
-    )
+    message = f"Under the base's suite and settings: {error.message}"
+    if advice:
+        message += "\nIf the kernel is meant to do something else, or less, "
+        message += f"give --accept-change or the line  {remedy(cell)}"
     reason = Reason.LAUNCH_LIMIT if error.reason is Reason.UNSUPPORTED else error.reason
     change = Change("under the base's suite", place=str(cell.variant.place))
     result = cell_result(cell, CellFindings(reason, message))

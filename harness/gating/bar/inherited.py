@@ -1,9 +1,10 @@
 """Finding out whether the base fails where the head does, so that a change is not blamed for what it found there."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from harness.gating.bar.known import Former, judge_known
 from harness.gating.changes.change_set import ChangeSet, is_lent
 from harness.gating.changes.fingerprint import Equivalence
 from harness.gating.pairing.yardsticks import base_runs_as
@@ -25,10 +26,9 @@ def inherited_failures(
     checkout = equivalence.base.checkout
     hung = set()  # one wait for a configuration is enough
     failed = {cell: error for cell in changes.cells if not cell.variant.expect and (error := failure(cell.key, head))}
-    opposite = changes.pairing.opposite if failed else {}
-    retuned = {(like.key.variant_key, like.key.case): cell for cell, like in opposite.items()}
+    twins = _twins(failed, changes)
     for cell, error in failed.items():
-        if (twin := changes.twins.get(cell) or retuned.get((cell.key.variant_key, cell.key.case))) is None:
+        if (twin := twins.get(cell)) is None:
             continue
         if is_lent(twin, changes, checkout):
             continue  # it is the head's own code
@@ -40,12 +40,57 @@ def inherited_failures(
             former = base_runs_as(
                 twin, cell, changes, equivalence, under_own_suite=twin not in changes.pairing.stand_ins
             )
-            reasons[cell], runs_as[cell] = error.reason, replace(former, check=cell.check)
+            has_run = cell.key in head.cells
+            reasons[cell] = error.reason
+            runs_as[cell] = _beside(former, cell, context) if has_run else replace(former, check=cell.check)
     if not runs_as:
         return head, set()
     base = check_base(list(runs_as.values()), context)
     alike = {cell for cell, former in runs_as.items() if fails_alike(reasons[cell], cell.key, head, former.key, base)}
     return followed_by(head, base), alike
+
+
+def inherited_known_faults(
+    head: Findings, cells: Sequence[Cell], changes: ChangeSet, equivalence: Equivalence, context: RunContext
+) -> tuple[Findings, list[str]]:
+    """The head's findings, in which each of `cells` fails if it has a known fault that the base lacks, and notices."""
+    faulty = [cell for cell in cells if head.known(cell.key) and cell not in changes.identical]
+    faulty = [cell for cell in faulty if not failure(cell.key, head)]
+    checkout, runs_as, formers = equivalence.base.checkout, {}, {}
+    for cell, twin in _twins(faulty, changes).items():
+        with contextlib.suppress(CellError):  # the base's code does not take this case
+            runs_as[cell] = _beside(
+                base_runs_as(twin, cell, changes, equivalence, under_own_suite=False), cell, context
+            )
+            is_new = twin.suite in checkout.lent or cell in changes.new_variants
+            files = checkout.supplied if is_lent(twin, changes, checkout) else ()
+            formers[cell] = Former(runs_as[cell].key, twin.variant.known, is_new, files)
+    base = check_base(list(runs_as.values()), context) if runs_as else head
+    head = followed_by(head, base) if runs_as else head
+    if head.interrupted:
+        return head, []
+    judged = {cell: judge_known(cell, head, formers.get(cell), base) for cell in faulty}
+    failed = {
+        cell.key: replace(head.cells.get(cell.key, CellFindings()), known=()).with_error(each.error)
+        for cell, each in judged.items()
+        if each.error
+    }
+    gaps = dict.fromkeys(checkout.with_commit_paths(each.gap) for each in judged.values() if each.gap)
+    notices = dict.fromkeys(each.notice for each in judged.values() if each.notice)
+    return replace(head, cells={**head.cells, **failed}, gaps=(*head.gaps, *gaps)), list(notices)
+
+
+def _twins(cells: Collection[Cell], changes: ChangeSet) -> dict[Cell, Cell]:
+    """A new configuration gets one of the base's in the same case."""
+    opposite = changes.pairing.opposite if cells else {}
+    retuned = {(like.key.variant_key, like.key.case): cell for cell, like in opposite.items()}
+    twins = {cell: changes.twins.get(cell) or retuned.get((cell.key.variant_key, cell.key.case)) for cell in cells}
+    return {cell: twin for cell, twin in twins.items() if twin}
+
+
+def _beside(former: Cell, cell: Cell, context: RunContext) -> Cell:
+    """The base's cell, to run on the devices that have run the head's. A CPU may have run a small bench case."""
+    return replace(former, check=cell.check or not context.machine.can_time)
 
 
 def failure(key: CellKey, findings: Findings) -> CellError | None:

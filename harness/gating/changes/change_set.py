@@ -194,7 +194,10 @@ def _to_check(changes: ChangeSet, equivalence: Equivalence) -> set[Cell]:
         if cell in changes.identical:
             twin = changes.twins[cell]
             is_new_check_case = cell.check and not twin.check
-            if cell.key not in lacking and not is_new_check_case and equivalence.same_judging(cell, twin):
+            is_judged_alike = set(cell.variant.known) == set(twin.variant.known) and equivalence.same_judging(
+                cell, twin
+            )
+            if cell.key not in lacking and not is_new_check_case and is_judged_alike:
                 continue
         to_check.add(cell)
 

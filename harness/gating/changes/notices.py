@@ -74,6 +74,8 @@ def _eased(ours: Variant, theirs: Variant, equivalence: Equivalence) -> Iterator
     ):
         if new != old and (new or key == "accumulate") and not (new and old and new.digits > old.digits):
             yield f"the tolerance may be loosened: {key} is {new or 'not set'}, and was {old or 'not set'}"
+    if added := [reason for reason in ours.known if reason not in theirs.known]:
+        yield f"known now lists {', '.join(added)}"
     if theirs.gate and not ours.gate:
         yield "gate is now false, which takes effect after the merge"
     new_limit, old_limit = ours.threshold or head.checkout.threshold, theirs.threshold or base.checkout.threshold

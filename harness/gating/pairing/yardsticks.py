@@ -56,8 +56,11 @@ def base_runs_as(
 
 
 def sharing_functions(cell: Cell, like: Cell, equivalence: Equivalence) -> Cell:
-    """With the head's inputs function and reference if those have not changed, so that they run once for both."""
-    ours, theirs = like.variant, cell.variant
+    """With the head's inputs function and reference if those have not changed, so that they run once for both.
+
+    It gets the head's `known` list too, so that the check of either side goes as far.
+    """
+    ours, theirs = like.variant, replace(cell.variant, known=like.variant.known)
     if equivalence.same_function(ours.inputs, theirs.inputs):
         theirs = replace(theirs, inputs=ours.inputs)
     if equivalence.same_function(ours.reference, theirs.reference):

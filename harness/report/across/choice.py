@@ -64,6 +64,20 @@ def sentences(choice: Choice) -> list[str]:
         lines.append(f"Switching on {switch.axis} is {quality(switch.loss)}: {branches(switch)}.")
         for before, at in zip(switch.picks, switch.thresholds, strict=False):
             lines.append(f"No size between {switch.axis}={before.values[-1]} and {switch.axis}={at} was measured.")
+    return lines + _known_to_be_wrong(choice)
+
+
+def _known_to_be_wrong(choice: Choice) -> list[str]:
+    """A line for each such variant among the candidates, and one for the best of the others."""
+    picks = [*choice.overall.picks]
+    for advice in (choice.overall, *choice.by_gpu.values()):
+        picks += filter(None, (advice.single, *(advice.switch.picks if advice.switch else ())))
+    configurations = choice.ranking.configurations
+    known = {configurations[pick.configuration].cell.variant: choice.known(pick.configuration) for pick in picks}
+    lines = [f"Beware: {name} is known to be wrong ({', '.join(each)})." for name, each in known.items() if each]
+    right = next((pick for pick in choice.overall.picks if not choice.known(pick.configuration)), None)
+    if right and right is not choice.overall.picks[0]:
+        lines.append(f"The best with no known fault is {right.configuration}, within {right.loss:.1%} of the best.")
     return lines
 
 
@@ -118,7 +132,8 @@ def show(found: Choices, checks: Sequence[ShipCheck], console: Console) -> None:
 def _pick(choice: Choice, pick: Pick) -> dict[str, Any]:
     cell, worst = choice.ranking.configurations[pick.configuration].cell, pick.worst
     where = {"gpu": worst.gpu, "case": choice.ranking.cases[worst.case]}
-    return {"variant": cell.variant, "params": cell.params, "loss": round(pick.loss, 6), "worst": where}
+    chosen = {"variant": cell.variant, "params": cell.params, "loss": round(pick.loss, 6), "worst": where}
+    return chosen | {"known": known} if (known := choice.known(pick.configuration)) else chosen
 
 
 def _advice(choice: Choice, advice: Advice) -> dict[str, Any]:

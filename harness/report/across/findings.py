@@ -172,10 +172,16 @@ def headline(ranking: Ranking) -> str:
 
 
 def failures(ranking: Ranking) -> list[str]:
-    return [
+    known = {each.cell.variant: each.cell.known for each in reversed(ranking.configurations.values())}
+    failed = [
         f"{same[0].configuration} fails on {short(same[0].gpu)} at {same[0].case or 'its case'} "
         f"({same[0].cell.reason}), so it has no rank there."
         for same in grouped(ranking.failures, lambda each: (each.gpu, each.configuration))
+    ]
+    return failed + [
+        f"{variant} is known to be wrong ({', '.join(reasons)}), and is ranked all the same."
+        for variant, reasons in sorted(known.items())
+        if reasons
     ]
 
 

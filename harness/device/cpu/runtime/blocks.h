@@ -85,6 +85,16 @@ static bool run_warp(RunningBlock& block, Warp& warp) {
     }
 }
 
+// Of the threads that are kept in step, those at the earliest access in the code go on. Returns whether there are any.
+static bool step(RunningBlock& block) {
+    Site earliest = NO_SITE;
+    for (Fiber* thread : block.threads)
+        if (thread->status == AT_ACCESS) earliest = std::min(earliest, thread->site);
+    for (Fiber* thread : block.threads)
+        if (thread->status == AT_ACCESS && thread->site == earliest) thread->status = READY;
+    return earliest != NO_SITE;
+}
+
 // Runs until every thread has exited, or waits. Returns a thread that polls, if there is one.
 static Fiber* run_block(RunningBlock& block) {
     u32 order[MOST_THREADS / 32];
@@ -92,6 +102,7 @@ static Fiber* run_block(RunningBlock& block) {
         ran = false;
         arrange(order, block.warps.size());
         for (u32 i = 0; i < block.warps.size(); ++i) ran |= run_warp(block, block.warps[order[i]]);
+        if (!ran && launch->known.in_step) ran = step(block);
     }
     Fiber* polling = nullptr;
     if (block.live_threads)

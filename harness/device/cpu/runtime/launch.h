@@ -36,6 +36,20 @@ enum Order : u32 { FORWARD, BACKWARD, SHUFFLED };
 
 constexpr u32 MOST_EARLY_EXITS = 16;
 
+struct SiteNote {
+    u32 line;      // equal for the sites of one source line
+    u32 is_plain;  // an ordinary load or store
+};
+
+// The faults that a variant is known to have. The launch lists each line that has one, and goes on.
+struct Known {
+    u32 races, overruns;
+    u32 in_step;  // the threads of a block make each load or store together, as on a GPU they mostly do
+    u32 count, capacity;
+    Report* found;
+    const SiteNote* sites;
+};
+
 struct Launch {
     Function entry;
     Grid grid;
@@ -46,4 +60,5 @@ struct Launch {
     u32 repeats_accesses;
     // A fault ends the launch. The others are observations.
     Report fault, race, hazard, unset_shared, early_exits[MOST_EARLY_EXITS];
+    Known known;
 };

@@ -31,15 +31,20 @@ static void release(const Fiber& me, const Location& at, u32 how) {
     join(release.to_block, me.knows.fenced_in_block);
 }
 
+static inline void keep_in_step(Fiber& me, Site site, const Location& at) {
+    if (launch->known.in_step && at.region && at.region->kind != READ_ONLY && launch->known.sites[site].is_plain) wait_as(me, AT_ACCESS, site);
+}
+
 const void* ptx_load(Thread* thread, Site site, u32 how, u64 address) {
     Fiber& me = fiber(thread);
-    Location at = locate(me, site, how, address, false);
+    Location at = locate(me, site, how, address, false, true);
     if (!at.region) return at.memory;
+    keep_in_step(me, site, at);
     me.last_access = site;
     if ((how & STRENGTH) >= VOLATILE) on_poll(me, site, at.memory), acquire(me, at);
     if (at.region->kind == READ_ONLY) return at.memory;
     Access access = {me, *at.region, touch_of(me, site, how, false), how & SIZE};
-    const char* value = (how & STRENGTH) >= VOLATILE ? value_seen(access, at) : at.memory;
+    const char* value = (how & STRENGTH) >= VOLATILE && !launch->known.in_step ? value_seen(access, at) : at.memory;
     for_each_cell(*at.region, at.offset, access.size, [&](Cell& cell, u64 offset, u32) { on_read(cell, access, offset); });
     return value;
 }
@@ -50,7 +55,8 @@ static inline bool is_same(const char* a, const char* b, u32 size) {
 
 void ptx_store(Thread* thread, Site site, u32 how, u64 address, const void* value) {
     Fiber& me = fiber(thread);
-    Location at = locate(me, site, how, address, true);
+    Location at = locate(me, site, how, address, true, true);
+    keep_in_step(me, site, at);
     u32 size = how & SIZE;
     bool changes = !at.region || at.region->kind == READ_ONLY;
     if (!changes) {
@@ -72,6 +78,7 @@ void ptx_store(Thread* thread, Site site, u32 how, u64 address, const void* valu
     }
     if (size == 4) memcpy(at.memory, value, 4);
     else memcpy(at.memory, value, size);
+    if (at.memory == overrun.bytes && overrun.size) memcpy(overrun.within, value, overrun.size);
     if (!at.region) return;
     me.last_access = site;
     if (changes) progressed = true;

@@ -34,6 +34,18 @@ static void describe_pair(Report& report, u32 finding, const Access& access, u64
     report.other = {other.site, unflattened(other.rank, launch->grid.ntid), block_indices[other.block], other.writes};
 }
 
+static void note_race(const Report& report) {
+    if (launch->known.races) note_known(report);
+    else if (!launch->race.finding) launch->race = report;
+}
+
+static void note_race(u32 finding, const Access& access, u64 offset, Touch other) {
+    if (launch->race.finding) return;
+    Report report;
+    describe_pair(report, finding, access, offset, other);
+    note_race(report);
+}
+
 static void report_conflict(const Access& access, u64 offset, Touch other) {
     Touch own = access.touch;
     auto [weaker, stronger] = std::minmax({strength_of(own), strength_of(other)});
@@ -45,7 +57,7 @@ static void report_conflict(const Access& access, u64 offset, Touch other) {
     }
     if (weaker < VOLATILE || !is_in_scope) {
         // The launch goes on: a wrong index often shows as a race first, and then as the overrun that it is.
-        if (!launch->race.finding) describe_pair(launch->race, other.time & IN_FLIGHT ? NOT_WAITED_FOR : DATA_RACE, access, offset, other);
+        note_race(other.time & IN_FLIGHT ? NOT_WAITED_FOR : DATA_RACE, access, offset, other);
         return;
     }
     // Volatile accesses may be meant to meet. If the result is wrong, they are its likely cause.
@@ -69,7 +81,7 @@ __attribute__((noinline)) static bool conflict(const Access& access, u64 offset,
         other.time -= CONTESTED;
         if (replaces && own.block == other.block && other.time < access.me.home->synced) return false;
         if (overwrites) contests.try_emplace(own.site, contests[other.site]);
-        else if (!launch->race.finding) launch->race = contests[other.site];
+        else note_race(contests[other.site]);
         return overwrites;
     }
     if (overwrites && other.writes && strength_of(other) == WEAK && other.time < IN_FLIGHT && access.region.kind == PER_BLOCK) {
@@ -121,8 +133,8 @@ static inline void on_change(Cell& cell, const Access& access, u64 offset) {
         if (!has_seen_it) {
             contests_it = conflict(access, offset, cell.write);
         } else if (strength_of(access.touch) == VOLATILE && strength_of(cell.write) == VOLATILE && !me.has_synchronised && !me.repeated_polls) {
-            describe_pair(launch->fault, LOST_UPDATE, access, offset, cell.write);
-            end_launch();
+            if (!launch->known.races) describe_pair(launch->fault, LOST_UPDATE, access, offset, cell.write), end_launch();
+            note_race(LOST_UPDATE, access, offset, cell.write);
         }
     }
     if (!precedes(cell.read, me)) contests_it |= conflict(access, offset, cell.read);

@@ -28,7 +28,25 @@ static Report& describe_access(Report& report, u32 finding, const Fiber& me, Sit
     return report;
 }
 
-[[noreturn]] static void fail_outside(const std::vector<Region>& regions, const Fiber& me, Site site, u64 address, u32 size, bool writes) {
+// What a known overrun gets in place of memory: the part of the access that lies within an array, and then zeros.
+static struct {
+    alignas(128) char bytes[SIZE + 1];
+    char* within;
+    u32 size;  // of that part
+} overrun;
+
+// The launch's fault is an overrun. It ends the launch, unless it is known and the access can do without its memory.
+static Location pass_overrun(bool may_pass) {
+    if (!(may_pass && launch->known.overruns)) end_launch();
+    note_known(launch->fault);
+    memset(overrun.bytes, 0, launch->fault.size);
+    if (overrun.size) memcpy(overrun.bytes, overrun.within, overrun.size);
+    launch->fault = {};
+    return {nullptr, 0, overrun.bytes};
+}
+
+// Makes the access the launch's fault. Returns null.
+static Region* outside(const std::vector<Region>& regions, const Fiber& me, Site site, u64 address, u32 size, bool writes) {
     const Region* nearest = nullptr;
     u64 least = 1 << 28;
     for (const Region& region : regions) {
@@ -37,40 +55,43 @@ static Report& describe_access(Report& report, u32 finding, const Fiber& me, Sit
         if (distance < least) least = distance, nearest = &region;
     }
     describe_access(launch->fault, OUT_OF_BOUNDS, me, site, size, writes, nearest ? nearest->span : NO_SPAN, address - (nearest ? nearest->address : 0));
-    end_launch();
+    overrun.size = least ? 0 : std::min<u64>(size, nearest->address + nearest->size - address);
+    if (overrun.size) overrun.within = nearest->memory + (address - nearest->address);
+    return nullptr;
 }
 
 __attribute__((noinline)) static Region* find_global(const Fiber& me, Site site, u64 address, u32 size, bool writes) {
     auto after = std::upper_bound(global_regions.begin(), global_regions.end(), address, [](u64 at, const Region& region) { return at < region.address; });
     while (after != global_regions.begin())
         if (holds(*--after, address, size)) return &*after;
-    fail_outside(global_regions, me, site, address, size, writes);
+    return outside(global_regions, me, site, address, size, writes);
 }
 
 static inline Region* find_shared(const Fiber& me, Site site, u64& address, u32 size, bool writes) {
     RunningBlock* block = me.home;
     if (u64 rank = address >> RANK_SHIFT; rank != block->cluster_ctarank) {
-        if (rank >= block->cluster->blocks.size()) fail_outside(block->shared, me, site, s32(address), size, writes);
+        if (rank >= block->cluster->blocks.size()) return outside(block->shared, me, site, s32(address), size, writes);
         block = &block->cluster->blocks[rank];
         if (!block->live_threads) fail(me, site, RACE, "uses the shared memory of a block that has exited. Add a cluster barrier before the end");
     }
     address &= (1 << RANK_SHIFT) - 1;
     if (address >> SHARED_SHIFT < shared_regions.size())
         if (Region& region = block->shared[shared_regions[address >> SHARED_SHIFT]]; holds(region, address, size)) return &region;
-    fail_outside(block->shared, me, site, address, size, writes);
+    return outside(block->shared, me, site, address, size, writes);
 }
 
-static Location find_local(const Fiber& me, Site site, u64 address, u32 size, bool writes) {
+static Location find_local(const Fiber& me, Site site, u64 address, u32 size, bool writes, bool may_pass) {
     u64 number = (address >> LOCAL_SHIFT) - 1;
     s64 offset = s64(address & ((1 << LOCAL_SHIFT) - 1)) - LOCAL_START;
     bool exists = number < me.locals.size();
     if (exists && offset >= 0 && offset + size <= me.locals[number].size) return {nullptr, u64(offset), me.locals[number].memory + offset};
     describe_access(launch->fault, OUT_OF_BOUNDS, me, site, size, writes, exists ? LOCAL_ARRAY : NO_SPAN, exists ? offset : address);
     launch->fault.extent = exists ? me.locals[number].size : 0;
-    end_launch();
+    overrun.size = 0;
+    return pass_overrun(may_pass);
 }
 
-__attribute__((always_inline)) static inline Location locate(const Fiber& me, Site site, u32 how, u64 address, bool writes) {
+__attribute__((always_inline)) static inline Location locate(const Fiber& me, Site site, u32 how, u64 address, bool writes, bool may_pass = false) {
     u32 size = how & SIZE, space = how & SPACE;
     if (space == GENERIC) {
         u64 window = (address + (1ull << 40)) >> 56 << 56;
@@ -79,11 +100,12 @@ __attribute__((always_inline)) static inline Location locate(const Fiber& me, Si
     }
     Location at;
     if (space == LOCAL) {
-        at = find_local(me, site, address, size, writes);
+        at = find_local(me, site, address, size, writes, may_pass);
     } else {
         Region*& recent = recent_regions[site % 1024];
         if (space == SHARED) at.region = find_shared(me, site, address = u32(address), size, writes);
         else at.region = recent && holds(*recent, address, size) ? recent : recent = find_global(me, site, address, size, writes);
+        if (!at.region) return pass_overrun(may_pass);
         at.offset = address - at.region->address, at.memory = at.region->memory + at.offset;
     }
     if (address & (size - 1) && !(how & UNALIGNED)) {
@@ -94,7 +116,7 @@ __attribute__((always_inline)) static inline Location locate(const Fiber& me, Si
     return at;
 }
 
-char* ptx_locate(Thread* thread, Site site, u32 how, u64 address) { return locate(fiber(thread), site, how, address, how & UPDATE).memory; }
+char* ptx_locate(Thread* thread, Site site, u32 how, u64 address) { return locate(fiber(thread), site, how, address, how & UPDATE, true).memory; }
 
 u64 ptx_push_local(Thread* thread, char* memory, u32 size) {
     Fiber& me = fiber(thread);

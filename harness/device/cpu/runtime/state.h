@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <stdio.h>
 
+#include <tuple>
 #include <unordered_map>
 
 #include "clocks.h"
@@ -34,7 +35,7 @@ struct Region {
     std::unordered_map<u64, Release> releases;  // by offset
 };
 
-enum Status : u8 { READY, POLLING, AT_WARP_OPERATION, AT_ACTIVE_MASK, AT_BARRIER, EXITED };
+enum Status : u8 { READY, POLLING, AT_WARP_OPERATION, AT_ACTIVE_MASK, AT_BARRIER, AT_ACCESS, EXITED };
 
 struct LocalArray {
     char* memory;
@@ -113,6 +114,18 @@ static Index unflattened(u32 flat, Index shape) { return {flat % shape.x, flat /
 static Report& describe(Report& report, u32 finding, const Fiber& me, Site site) {
     report = {finding, {site, me.tid, me.home->ctaid}, {NO_SITE}, NO_SPAN};
     return report;
+}
+
+static void note_known(const Report& report) {
+    Known& known = launch->known;
+    auto line = [&](const Party& party) { return party.site == NO_SITE ? NO_SITE : known.sites[party.site].line; };
+    auto place = [&](const Report& each) {
+        u32 one = line(each.party), other = line(each.other);
+        return std::tuple(each.span, std::min(one, other), std::max(one, other));
+    };
+    for (u32 i = 0; i < known.count; ++i)
+        if (place(known.found[i]) == place(report)) return;
+    if (known.count < known.capacity) known.found[known.count++] = report;
 }
 
 [[noreturn]] static void end_launch() { _longjmp(abandon, 1); }
