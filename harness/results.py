@@ -343,8 +343,8 @@ class Run:
         checked = {(cell.suite, cell.variant) for cell in self.cells if cell.was_checked}.union(self.checked_elsewhere)
         skipped = [cell for cell in self.cells if cell.reason is Reason.UNSUPPORTED]
         if self.no_bench and not self.device.is_gpu:
-            checked = set(self.checked_elsewhere)
-            skipped = [cell for cell in skipped if cell.verdict is Verdict.INCONCLUSIVE]
+            checked -= {(cell.suite, cell.variant) for cell in skipped if cell.verdict is Verdict.INCONCLUSIVE}
+            checked.update(self.checked_elsewhere)
         unchecked = [cell for cell in skipped if (cell.suite, cell.variant) not in checked]
         return grouped(unchecked, lambda cell: (cell.suite, cell.variant))
 

@@ -18,7 +18,7 @@ from harness.history.latest import Query
 from harness.project.definition import Definitions
 from harness.report.across.choice import sentences
 from harness.report.across.header import header
-from harness.results import Outcome, Reason
+from harness.results import KnownFault, Outcome, Reason
 from harness.settings import load_settings
 from harness.suite.load import load_suite
 
@@ -79,6 +79,14 @@ def test_a_choice_that_is_known_to_be_wrong_says_so(tmp_path):
     assert json.loads((tmp_path / "c.json").read_text())["groups"][0]["choice"]["known"] == ["race"]
     harness("report", "--html", "page.html", cwd=tmp_path)
     assert "plain is known to be wrong (race)" in (tmp_path / "page.html").read_text()
+
+
+def test_taking_an_entry_out_of_the_suite_does_not_hide_a_recorded_fault(tmp_path):
+    racy = cell(
+        params={"block": 64}, case={"n": 1}, bench=False, time=None, known_faults=(KnownFault(Reason.RACE, ""),)
+    )
+    (choice,) = chosen(tmp_path, run(1, "X", {64: 1.0, 128: 2.0, 256: 2.0}, racy)).choices
+    assert "Beware: plain is known to be wrong (race)." in sentences(choice)
 
 
 def test_the_choice_for_all_gpus_need_not_be_the_best_on_any(tmp_path):

@@ -36,7 +36,7 @@ SCENARIOS = {
     ),
     "needs_gpu": ([where("gpu.real")], [HARMLESS], "inconclusive inconclusive", 3),
     "needs_gpu_and_is_the_same": ([where("gpu.real")], [], "identical identical", 0),
-    "fled_to_gpu": ([], [("factor.cuh", "2", "3"), where("gpu.real or n > 100")], "inconclusive broken", 1),
+    "fled_to_gpu": ([], [("factor.cuh", "2", "3"), where("gpu.real or n > 100")], "broken broken", 1),
 }
 
 

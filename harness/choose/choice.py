@@ -25,7 +25,8 @@ from harness.text import counted
 
 DEFAULT_WITHIN = 0.05
 _EXCLUDED = "excluded by where"
-_CANNOT_RUN = (_EXCLUDED, f"{Outcome.SKIPPED} ({Reason.UNSUPPORTED})")
+_ENDED = "ended by a known fault"
+_CANNOT_RUN = (_EXCLUDED, _ENDED, f"{Outcome.SKIPPED} ({Reason.UNSUPPORTED})")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Choice:
     devices: dict[str, DeviceInfo]
     absent: Sequence[str]  # the GPU models that should have timings of the group, and have none of the suite
     unchecked: dict[tuple[str, str], str]  # by GPU model and configuration: a check that the present code lacks
+    with_known_faults: Sequence[Measurement] = ()  # of the present code
 
     @property
     def ranking(self) -> Ranking:
@@ -68,9 +70,11 @@ class Choice:
         return not self.missing and bool(self.overall.picks or self.overall.switch)
 
     def known(self, configuration: str) -> tuple[Reason, ...]:
-        """As the suite has it now. The run that timed it may have been unable to see those faults."""
+        """What the suite lists, which a run may have been unable to see, and what runs of the present code found."""
         name = self.ranking.configurations[configuration].cell.variant
-        return next((variant.known for variant in self.suite.variants if variant.name == name), ())
+        listed = (reason for variant in self.suite.variants if variant.name == name for reason in variant.known)
+        found = (each.cell for each in self.with_known_faults if each.configuration == configuration)
+        return tuple(dict.fromkeys((*listed, *(fault.reason for cell in found for fault in cell.known_faults))))
 
     @cached_property
     def _usual(self) -> set[str]:
@@ -96,6 +100,8 @@ class Choice:
                 return f"measured at {(each.run.commit or '')[:8]}, and not shown to be of the present code"
             if each.cell.reason:
                 return f"{each.cell.outcome} ({each.cell.reason})"
+            if not each.cell.time and any(fault.unchecked for fault in each.cell.known_faults):
+                return _ENDED
             return None if each.cell.time else "not measured"
         is_elsewhere = any(name in ranking.cells.get(GpuCase(gpu, gpu_case.case), {}) for gpu in ranking.gpus)
         try:
@@ -162,7 +168,7 @@ class Choice:
                 shipped[configuration_of(scope.cell)].append((gpu_case, scope))
         for name, places in shipped.items():
             check = self._check(name, places)
-            if known := places[0][1].cell.variant.known:
+            if name in self.ranking.configurations and (known := self.known(name)):
                 check = replace(check, message=f"{check.message} It is known to be wrong ({', '.join(known)}).")
             yield check
 
@@ -246,11 +252,11 @@ def choose_for(suite: Suite, catalog: Catalog, query: Query, settings: Settings,
     absent = [model for model in query.gpus or settings.required if not any(is_model(name, model) for name in devices)]
     absent += sorted(_gpus_that_timed(suite, found) - devices.keys())
     lacks = unchecked(every, list(map(_gpu_of, devices.values())), found.every, stale)
-    choices = []
+    faulty, choices = [each for each in found.every if each.cell.known_faults and each not in stale], []
     for ranking in rank_groups(found.measurements, tie, stale):
         expected = [cell for cell in cells if cell.variant.group == ranking.group]
         lacking = [model for model in absent if _may_run_on(model, expected)]
-        choices.append(Choice(suite, Chooser(ranking, within), expected, devices, lacking, lacks))
+        choices.append(Choice(suite, Chooser(ranking, within), expected, devices, lacking, lacks, faulty))
     unmeasured = sorted({cell.variant.group for cell in cells} - {choice.ranking.group for choice in choices})
     notes = [*found.notes, *(f"The group {name} has no timings." for name in unmeasured)]
     if not query.gpus and (others := _other_gpus(found, settings, [*devices, *absent])):

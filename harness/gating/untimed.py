@@ -17,7 +17,7 @@ from harness.text import counted, listed
 
 _MOST_BYTES = 2**25  # of the arrays of a bench cell that the CPU device tries
 _MOST_SECONDS = 5.0  # for one run of its launches
-_TOO_LARGE = (Reason.TIMEOUT, Reason.OUT_OF_MEMORY, Reason.UNSUPPORTED)
+_TOO_LARGE = (Reason.TIMEOUT, Reason.OUT_OF_MEMORY, Reason.UNSUPPORTED, Reason.REFERENCE_ERROR)
 
 
 def with_small_bench_cases(findings: Findings, cells: Sequence[Cell], budget: float, context: RunContext) -> Findings:

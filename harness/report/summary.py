@@ -61,7 +61,7 @@ def _known_problems(run: Run) -> Iterator[Problem]:
     """One for each variant and reason, with each place at which that fault was found."""
     found = [(cell, fault) for cell in run.cells if cell.outcome is not Outcome.FAILED for fault in cell.known_faults]
     for same in grouped(found, lambda pair: (pair[0].key.variant_key, pair[1].reason)):
-        places = [pairs[0][1] for pairs in grouped(same, lambda pair: pair[1].place)]
+        places = [pairs[0][1] for pairs in grouped(same, lambda pair: (pair[1].place, pair[1].unchecked))]
         cell, *others = {cell.key: cell for cell, _ in same}.values()
         lines = [known_text(places)]
         if others:

@@ -98,7 +98,10 @@ def _overall_verdict(run: Run) -> str:
     if run.no_bench and run.exit_code:
         return "not all checked"
     if run.no_bench and verdicts != {Verdict.IDENTICAL}:
-        return "no new fault" if any(cell.known_faults for cell in run.cells) else "right"
+        faults = [fault for cell in run.cells for fault in cell.known_faults]
+        if any(fault.unchecked for fault in faults):
+            return "checked as far as its known faults allow"
+        return "no new fault" if faults else "right"
     if run.exit_code:
         return "inconclusive" if run.device.is_gpu else "not timed"
     for verdict in (Verdict.FASTER, Verdict.INCONCLUSIVE, Verdict.UNCHANGED):

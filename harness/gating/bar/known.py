@@ -42,7 +42,7 @@ def remedy(cell: Cell) -> str:
 
 def judge_known(cell: Cell, head: Findings, former: Former | None, base: Findings) -> Judgement:
     listed = former.known if former else ()
-    ours = [each for each in head.known(cell.key) if not (_shows_by_chance(each) and each.reason in listed)]
+    ours = [each for each in head.known(cell.key) if not _may_hide_in_base(each, listed)]
     if not ours:
         return Judgement()
     found = base.cells.get(former.key, CellFindings()) if former else CellFindings()
@@ -113,10 +113,11 @@ def _kind(fault: KnownFault) -> Hashable:
     return fault.reason, fault.on_cpu, bool(fault.unchecked)
 
 
-def _shows_by_chance(fault: KnownFault) -> bool:
-    """Then the base may have it and not show it. The checker counts wrong elements only where chance has no part."""
+def _may_hide_in_base(fault: KnownFault, listed: Collection[Reason]) -> bool:
+    """Whether the base lists it, and it shows only by chance. Wrong elements are counted where chance has no part."""
     is_of_values = fault.reason in (Reason.MISMATCH, Reason.UNWRITTEN)
-    return fault.reason is Reason.UNSTABLE or (is_of_values and not fault.elements)
+    is_by_chance = fault.reason is Reason.UNSTABLE or (is_of_values and not fault.elements)
+    return is_by_chance and fault.reason in listed and (Reason.RACE in listed or Reason.UNSTABLE in listed)
 
 
 def _is_in_older_code(fault: KnownFault, lent_files: Collection[str]) -> bool:
