@@ -62,7 +62,7 @@ def test_a_cpu_answers_for_what_it_has_checked(on_cpu, name):
 
 def test_what_was_too_large_is_named(on_cpu):
     (warning,) = (text for text in on_cpu.warnings if "too large" in text)
-    assert on_cpu.not_run == 2 and f"large/plain block=64 n={2**28}" in warning
+    assert on_cpu.not_run == 1 and f"large/plain block=64 n={2**28}" in warning
 
 
 def test_a_gpu_checks_the_bench_cells_and_times_none_also_in_shares(scenarios):

@@ -133,6 +133,18 @@ def test_a_wide_access_that_overruns_keeps_its_part_within_the_array(tmp_path):
     assert done.code == 0 and [fault["array"] for fault in done.cells[0]["known_faults"]] == ["x", "y"]
 
 
+def test_each_race_of_volatile_accesses_is_listed_and_the_values_are_checked_in_step(tmp_path):
+    kernel = """extern "C" __global__ void twice(int n, const float* x, float* y) {
+        __shared__ volatile float one[64], other[64];
+        int t = threadIdx.x, i = blockIdx.x * 64 + t;
+        one[t ^ 1] = (i ^ 1) < n ? x[i ^ 1] : 0;
+        other[t ^ 2] = (i ^ 2) < n ? x[i ^ 2] : 0;
+        if (i < n) y[i] = one[t] + other[t];
+    }"""
+    done = run(write_suite(tmp_path, SUITE.replace("  plain:\n", "  plain:\n    known: race\n"), kernel))
+    assert done.code == 0 and len(done.cells[1]["known_faults"]) == 2, done.output
+
+
 def test_what_cannot_be_known_is_refused_and_an_entry_outdates_no_timing(tmp_path):
     def loaded(lines):
         return load_suite(write_suite(tmp_path, TIMED_SUITE.replace("  plain:\n", f"  plain:\n{lines}"))).variants[0]

@@ -79,10 +79,13 @@ class KnownFaultChecker(Checker):
         in_step = self._attempt(replace(conditions, order=conditions.order.in_step))
         if isinstance(first, CellError) and not (isinstance(in_step, Trial) and _has_race(in_step)):
             raise first
-        if isinstance(first, Trial) and first.observations.hazard and not _races(first):
-            self._note(KnownFault(Reason.RACE, first.observations.hazard))
         if isinstance(in_step, CellError):
             raise in_step
+        racing = first if isinstance(first, Trial) else in_step
+        for fault in racing.observations.volatile_races:
+            self._note(fault)
+        if racing.observations.hazard and not (_races(racing) or racing.observations.volatile_races):
+            self._note(KnownFault(Reason.RACE, racing.observations.hazard))
         # Another order has another poison too, which a read of unset memory might get away with.
         if in_step.wrong and not in_step.observations.unset_shared:
             for order in (order for order in Order if order.plain is not conditions.order):

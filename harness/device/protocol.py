@@ -142,6 +142,7 @@ class Observations:
     known: tuple[KnownFault, ...] = ()  # those that the launch went past
     # These are no faults in themselves, but may explain a wrong result.
     hazard: str | None = None
+    volatile_races: tuple[KnownFault, ...] = ()  # each hazard of that kind, if races are known
     unset_shared: str | None = None
     early_exit: str | None = None
     # These are of a call that uses Triton or CuPy.

@@ -74,12 +74,13 @@ def as_untimed(run: Run, cells: Mapping[CellKey, Cell], findings: GateFindings) 
     changed = [each for each in run.cells if each.key in cells and each.verdict is not Verdict.IDENTICAL]
     waiting = {each.key for each in changed if each.reason is Reason.NOT_RUN and not has_passed(each)}
     checked = {code(each.key) for each in changed if has_passed(each)} if waiting else set()
+    wrong = {each.key.variant_key for each in run.cells if each.blocks}
     results, too_large = [], []
     for result in run.cells:
         if result.key not in waiting or result.reason is not Reason.NOT_RUN:
             results.append(result)
         elif not cells[result.key].check and code(result.key) in checked:
-            if not result.expect:  # a planted fault never runs at full size once it has been caught
+            if not result.expect and result.key.variant_key not in wrong:  # of those, enough is known
                 too_large.append(result)
         else:
             results.append(replace(result, reason=Reason.UNSUPPORTED, message=_why_not_run(cells[result.key], head)))
@@ -88,7 +89,7 @@ def as_untimed(run: Run, cells: Mapping[CellKey, Cell], findings: GateFindings) 
         names = listed((title(each.suite, each.variant, each.params, each.case) for each in too_large), "; ", most=3)
         warnings += (
             f"{counted(len(too_large), 'changed bench cell')} did not run, being too large for the CPU: {names}. "
-            "Their kernels were checked in smaller cases only.",
+            "Only smaller cases were checked.",
         )
     return replace(run, cells=tuple(results), warnings=warnings, not_run=len(too_large), no_bench=True)
 

@@ -47,12 +47,19 @@ class Describer:
         return found
 
     def known_faults(self, launch: Launch) -> Iterator[KnownFault]:
-        for report in launch.known.found[: launch.known.count] if launch.known.count else ():
-            array = "" if report.span == NO_SPAN else self._span(report).name
-            yield self._known(self._fault(report), array, report.party, report.other)
+        for report in _passed(launch):
+            if report.finding != Finding.VOLATILE_RACE:
+                array = "" if report.span == NO_SPAN else self._span(report).name
+                yield self._known(self._fault(report), array, report.party, report.other)
         for report in launch.early_exits if launch.known.races else ():
             if report.finding and (divergence := self._divergence(report)):
                 yield self._known(divergence, "a barrier", report.party)
+
+    def volatile_races(self, launch: Launch) -> Iterator[KnownFault]:
+        for report in _passed(launch):
+            if report.finding == Finding.VOLATILE_RACE:
+                error = CellError(Reason.RACE, f"{self._race(report)}.")
+                yield self._known(error, self._span(report).name, report.party, report.other)
 
     def _known(self, error: CellError, array: str, *parties: Party) -> KnownFault:
         stacks = [stack for party in parties if (stack := self._frames(party))]
@@ -158,6 +165,10 @@ class Describer:
         """The innermost line of the user's."""
         frames = self._frames(party)
         return f"{Path(frames[-1].file).name}:{frames[-1].line}" if frames else self._kernel
+
+
+def _passed(launch: Launch) -> list[Report]:
+    return [launch.known.found[at] for at in range(launch.known.count)]
 
 
 def _with_cause(fault: CellError, observed: dict[str, str]) -> CellError:

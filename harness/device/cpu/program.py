@@ -46,6 +46,7 @@ class Runtime:
         self.observed: dict[str, str] = {}
         self.known: Collection[Reason] = ()
         self.known_faults: list[KnownFault] = []
+        self.volatile_races: list[KnownFault] = []
 
     @cached_property
     def library(self) -> ctypes.CDLL:
@@ -60,7 +61,8 @@ class Runtime:
     def take_observations(self) -> Observations:
         observed, self.observed = self.observed, {}
         faults, self.known_faults = tuple(self.known_faults), []
-        return Observations(known=faults, **observed)
+        races, self.volatile_races = tuple(self.volatile_races), []
+        return Observations(known=faults, volatile_races=races, **observed)
 
 
 class CpuProgram:
@@ -145,6 +147,7 @@ class CpuProgram:
                 self._runtime.take_observations()
                 raise
             self._runtime.known_faults += describer.known_faults(request)
+            self._runtime.volatile_races += describer.volatile_races(request)
 
         return run
 

@@ -21,6 +21,7 @@ class Finding(IntEnum):
     ASSERTION = 9
     NOT_WAITED_FOR = 10
     NOT_FENCED = 11
+    VOLATILE_RACE = 14
 
 
 class Kind(IntEnum):

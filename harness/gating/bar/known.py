@@ -59,7 +59,7 @@ def judge_known(cell: Cell, head: Findings, former: Former | None, base: Finding
     if not new:
         return _compared(cell, pairs)
     fault = new[0]
-    if former.lent_files and cell.variant.call and not fault.lines:
+    if former.lent_files and cell.variant.call and not _files(fault):
         return _unknown(cell, fault, "The file of its call is new, and may be the cause.")
     if former.lent_files:
         return _new(cell, fault, "the base does not have this code")
@@ -122,8 +122,13 @@ def _may_hide_in_base(fault: KnownFault, listed: Collection[Reason]) -> bool:
 
 def _is_in_older_code(fault: KnownFault, lent_files: Collection[str]) -> bool:
     """A new file may only wrap older code, such as a header."""
-    files = {PurePath(line.partition(", from ")[0].rpartition(":")[0]).name for line in fault.lines}
-    return bool(files) and files.isdisjoint(PurePath(file).name for file in lent_files)
+    return bool(_files(fault)) and _files(fault).isdisjoint(PurePath(file).name for file in lent_files)
+
+
+def _files(fault: KnownFault) -> set[str]:
+    """The names of those that have its accesses. Code that was given as a string has a name in angle brackets."""
+    paths = (line.partition(", from ")[0].rpartition(":")[0] for line in fault.lines)
+    return {PurePath(path).name for path in paths if not path.startswith("<")}
 
 
 def _name(cell: Cell) -> str:

@@ -61,8 +61,9 @@ static void report_conflict(const Access& access, u64 offset, Touch other) {
         return;
     }
     // Volatile accesses may be meant to meet. If the result is wrong, they are its likely cause.
-    if (stronger == VOLATILE && !access.me.has_synchronised && !access.me.repeated_polls && !launch->hazard.finding)
-        describe_pair(launch->hazard, DATA_RACE, access, offset, other);
+    if (stronger != VOLATILE || access.me.has_synchronised || access.me.repeated_polls) return;
+    if (!launch->hazard.finding) describe_pair(launch->hazard, DATA_RACE, access, offset, other);
+    if (launch->known.races) note_race(VOLATILE_RACE, access, offset, other);
 }
 
 // Threads may store what they do not need to one element of shared memory. That is a race only once it is read.

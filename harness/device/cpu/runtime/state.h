@@ -121,7 +121,7 @@ static void note_known(const Report& report) {
     auto line = [&](const Party& party) { return party.site == NO_SITE ? NO_SITE : known.sites[party.site].line; };
     auto place = [&](const Report& each) {
         u32 one = line(each.party), other = line(each.other);
-        return std::tuple(each.span, std::min(one, other), std::max(one, other));
+        return std::tuple(each.finding == VOLATILE_RACE, each.span, std::min(one, other), std::max(one, other));
     };
     for (u32 i = 0; i < known.count; ++i)
         if (place(known.found[i]) == place(report)) return;
