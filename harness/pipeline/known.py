@@ -17,7 +17,7 @@ _BY_CHANCE_OF_A_RACE = (Reason.MISMATCH, Reason.UNSTABLE, Reason.UNWRITTEN)
 def with_line_to_add(results: Mapping[Cell, CellResult]) -> dict[Cell, CellResult]:
     """New results for the failures that `known` could list. A variant gets one line for all its cells."""
     failed = [cell for cell, result in results.items() if result.reason in KNOWABLE and not cell.variant.expect]
-    advised = {}
+    advised: dict[Cell, CellResult] = {}
     for cells in grouped(failed, lambda cell: cell.key.variant_key):
         variant = cells[0].variant
         reasons = list(dict.fromkeys((*variant.known, *(str(results[cell].reason) for cell in cells))))

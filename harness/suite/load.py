@@ -70,7 +70,7 @@ VARIANT_KEYS = (
 _NOT_PLANTED = (Reason.UNNOTICED, Reason.LAUNCH_LIMIT, Reason.BUILD_ERROR)
 FAULTS = [reason for reason in Reason if reason.outcome is Outcome.FAILED and reason not in _NOT_PLANTED]
 # With the others a kernel does not run at all, so nothing of it could be checked or timed.
-KNOWABLE = [reason for reason in FAULTS if reason not in (Reason.COMPILE_ERROR, Reason.SIGNATURE)]
+KNOWABLE: list[Reason] = [reason for reason in FAULTS if reason not in (Reason.COMPILE_ERROR, Reason.SIGNATURE)]
 _MOST_CELLS_PLANNED = 48
 _PACKAGE = Path(__file__).resolve().parents[1]
 
