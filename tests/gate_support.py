@@ -115,7 +115,7 @@ class Scenarios:
                 head,
             ),
         ):
-            comparison = Comparison.of(base, head, ON_GPU, self._policy)
+            comparison = Comparison.of(base, head, ON_GPU, Policy(is_timed=self._policy.is_timed))
             job = GateJob(comparison, ON_GPU, settings, GateBuilds.of(base, head, comparison.selection, settings))
             for share in job.shares(slots):
                 with open_context(ON_GPU, settings, Listener()) as context, open_builder(context, settings) as builder:
