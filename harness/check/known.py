@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from pathlib import Path
 
 from harness.check.case import CaseData
 from harness.check.checker import AFTER_TIMING, Checker
 from harness.check.findings import Checked
+from harness.check.mismatch import keep_arrays
 from harness.check.subject import Subject
 from harness.check.trial import Conditions, Trial, TrialRunner
 from harness.check.workspace import WITH_ROOM
@@ -21,9 +23,15 @@ class KnownFaultChecker(Checker):
     """It raises CellError for a known fault only if there is no going past it."""
 
     def __init__(
-        self, runner: TrialRunner, data: CaseData, cell: Cell, subject: Subject, load_afresh: Callable[[], Subject]
+        self,
+        runner: TrialRunner,
+        data: CaseData,
+        cell: Cell,
+        subject: Subject,
+        load_afresh: Callable[[], Subject],
+        mismatches: Path | None = None,
     ) -> None:
-        super().__init__(runner, data, cell, subject, load_afresh)
+        super().__init__(runner, data, cell, subject, load_afresh, mismatches)
         self._known, self._on_cpu = cell.variant.known, not runner.device.info.is_gpu
         self._faults: dict[Hashable, KnownFault] = {}
         if Reason.OUT_OF_BOUNDS in self._known and not runner.device.watches_accesses:
@@ -60,9 +68,12 @@ class KnownFaultChecker(Checker):
 
     def _require(self, conditions: Conditions) -> Trial:
         trial = self._past_race(conditions)
-        for at, output in enumerate(self.problem(conditions.draw).outputs):
-            if wrong := trial.wrong_outputs.get(output.array.name):
-                self._explain(conditions, replace(trial, tallies=trial.tallies[: at + 1]), output.array.name, wrong)
+        names = [output.array.name for output in self.problem(conditions.draw).outputs]
+        if self._mismatches and any(error.reason not in self._known for error in trial.wrong_outputs.values()):
+            keep_arrays(self._mismatches, self._runner.device, self.problem(conditions.draw), trial)
+        for at, name in enumerate(names):
+            if wrong := trial.wrong_outputs.get(name):
+                self._explain(conditions, replace(trial, tallies=trial.tallies[: at + 1]), name, wrong)
         # The accuracy is that of the outputs that are right.
         return replace(trial, tallies=tuple(replace(each, error=0.0) if each.wrong else each for each in trial.tallies))
 
@@ -76,7 +87,8 @@ class KnownFaultChecker(Checker):
         first = self._attempt(conditions)
         if isinstance(first, Trial) and not (first.wrong and _has_race(first)):
             return first
-        in_step = self._attempt(replace(conditions, order=conditions.order.in_step))
+        stepped = replace(conditions, order=conditions.order.in_step)
+        in_step = self._attempt(stepped)
         if isinstance(first, CellError) and not (isinstance(in_step, Trial) and _has_race(in_step)):
             raise first
         if isinstance(in_step, CellError):
@@ -91,6 +103,7 @@ class KnownFaultChecker(Checker):
             for order in (order for order in Order if order.plain is not conditions.order):
                 if isinstance(other := self._attempt(replace(conditions, order=order)), Trial) and not other.wrong:
                     return other
+            in_step = self._trial(stepped)  # as the others have overwritten its results
         remark = "It is wrong in every order of threads that was tried, so the known race does not account for it."
         wrong = {name: CellError(each.reason, f"{each}\n{remark}") for name, each in in_step.wrong_outputs.items()}
         return replace(in_step, wrong_outputs=wrong, observations=replace(in_step.observations, hazard=None))

@@ -8,7 +8,7 @@ from harness.check.inputs import within
 from harness.check.subject import Subject
 from harness.check.usercode import Watchdog
 from harness.check.workspace import Layout, Staged, Workspace, gather, poison_bits
-from harness.device.protocol import Comparison, Device, Equality, Observations, Order, Tally
+from harness.device.protocol import Block, Comparison, Device, Equality, Observations, Order, Tally
 from harness.results import CellError, KnownFault
 from harness.suite.model import Role
 from harness.suite.values import Array
@@ -27,6 +27,7 @@ class Trial:
     wrong: CellError | None  # a wrong output. Worse faults are raised
     tallies: tuple[Tally, ...]  # one for each output
     observations: Observations
+    results: tuple[Block, ...] = ()  # the outputs, if it has failed. The next launch overwrites them
     wrong_outputs: dict[str, CellError] = field(default_factory=dict)  # all of them if the variant has known faults
     known: tuple[KnownFault, ...] = ()  # the worse faults that are known, and so were not raised
 
@@ -84,7 +85,9 @@ class TrialRunner:
                 wrong[output.array.name] = diagnosis.wrong_output(device, output, final, tally)
                 if not known:
                     break
-        return Trial(next(iter(wrong.values()), None), tuple(final_tallies), observations, wrong, tuple(faults))
+        results = tuple(blocks) if wrong or observations.race else ()
+        first_wrong = next(iter(wrong.values()), None)
+        return Trial(first_wrong, tuple(final_tallies), observations, results, wrong, tuple(faults))
 
     def _kept_buffers(self, staged: Staged) -> list[Array]:
         """The buffers that must now equal their originals. Views that may be written are put back first."""

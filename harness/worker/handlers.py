@@ -72,7 +72,8 @@ class Handlers:
         require_signatures(plan, task.kernels)
         require_fit(plan, task.kernels, self.device.gpu)
         kind = KnownFaultChecker if task.cell.variant.known else Checker
-        return kind(self._trials, self._data, task.cell, self._load(task), partial(self._load, task, fresh=True))
+        afresh = partial(self._load, task, fresh=True)
+        return kind(self._trials, self._data, task.cell, self._load(task), afresh, task.mismatches)
 
     def _load(self, task: Task, *, fresh: bool = False) -> Subject:
         """With `fresh`, a call forgets whatever state it has gathered. A binary is always loaded afresh."""

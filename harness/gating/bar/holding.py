@@ -88,12 +88,14 @@ def hold(
         elif error.reason is Reason.SIGNATURE or error.reason in NO_ANSWER:
             gaps.setdefault(hurdle.own.key.variant_key, _gap(hurdle.own, reword(error.message)))
         else:
-            results.append(_broken(hurdle, CellError(error.reason, reword(error.message))))
+            cell = hurdle.cells[0] if hurdle.cells else hurdle.own
+            results.append(broken(cell, hurdle.base.bench, CellError(error.reason, reword(error.message))))
     notices = list(_base_fails_too(excused))
     for hurdle in faulty:
         judged = _judge_known(hurdle, head, base)
         if judged.error:
-            results.append(_broken(hurdle, CellError(judged.error.reason, reword(judged.error.message)), advice=False))
+            error = CellError(judged.error.reason, reword(judged.error.message))
+            results.append(broken(hurdle.cells[0], hurdle.base.bench, error, advice=False))
         elif judged.gap:
             gaps.setdefault(hurdle.own.key.variant_key, reword(judged.gap))
         elif judged.notice:
@@ -169,8 +171,7 @@ def _slower(bar: Bar, measured: Measured) -> Iterator[CellResult]:
                 yield result
 
 
-def _broken(hurdle: Hurdle, error: CellError, *, advice: bool = True) -> CellResult:
-    cell = hurdle.cells[0] if hurdle.cells else hurdle.own
+def broken(cell: Cell, is_bench: bool, error: CellError, *, advice: bool = True) -> CellResult:
     message = f"Under the base's suite and settings: {error.message}"
     if advice:
         message += "\nIf the kernel is meant to do something else, or less, "
@@ -178,7 +179,7 @@ def _broken(hurdle: Hurdle, error: CellError, *, advice: bool = True) -> CellRes
     reason = Reason.LAUNCH_LIMIT if error.reason is Reason.UNSUPPORTED else error.reason
     change = Change("under the base's suite", place=str(cell.variant.place))
     result = cell_result(cell, CellFindings(reason, message))
-    return replace(result, bench=hurdle.base.bench, expect=(), verdict=Verdict.BROKEN, change=change)
+    return replace(result, bench=is_bench, expect=(), verdict=Verdict.BROKEN, change=change)
 
 
 def _gap(cell: Cell, cause: str) -> str:

@@ -18,6 +18,7 @@ from harness.suite.plan import Plan, PlannedLaunch
 
 _FIRST_ADDRESS, _STEP = 2**44, 2**21  # nothing is mapped there
 _ROUNDS = 3  # a launcher's first calls may set things up
+_OFFSET = 16  # the least alignment that a launcher's arrays get
 _MOST_LAUNCHES = 256  # that differ
 
 
@@ -25,10 +26,11 @@ _MOST_LAUNCHES = 256  # that differ
 class Trace:
     launches: tuple[PlannedLaunch, ...] = ()  # those that differ, less their arguments
     is_complete: bool = False  # it ends where the launcher fails, or needs a result or a GPU
-    has_failed: bool = False
-    asks_about_gpu: bool = False
-    proof: str | None = None  # a digest of all its calls, if they alone decide its results and its time
-    excess: tuple[Reason, str] | None = None  # the limit of the GPU that has made it fail
+    failure: tuple[Reason, str] | None = None
+    calls: str = ""  # a digest of them, with their arguments
+    is_proof: bool = False  # whether they alone decide its results and its time
+    cause: str | None = None  # why the runtime has refused a call, if that has made it fail
+    beyond: Reason | None = None  # if the cause is a limit of the GPU, the reason that a launch would get
 
 
 class _NeedsResultsError(Exception):
@@ -43,8 +45,9 @@ def trace(
     calls: Callable[[Mapping[str, int]], Sequence[HostCode]],
 ) -> Trace:
     """`calls` gives the plan's calls for the addresses of its buffers."""
-    tracing, is_complete, has_failed = _Tracing(gpu, kernels), False, False
-    codes = calls({buffer.name: tracing.unmapped(buffer.nbytes) for buffer in plan.buffers})
+    tracing, is_complete, failure = _Tracing(gpu, kernels), False, None
+    addresses = {buffer.name: tracing.unmapped(buffer.nbytes + _OFFSET) for buffer in plan.buffers}
+    codes = calls(addresses)
     with contextlib.closing(Loaded(stand_in, tracing)) as loaded:
         try:
             for _ in range(_ROUNDS):
@@ -55,15 +58,19 @@ def trace(
         except _NeedsResultsError:
             pass
         except CellError as error:
-            has_failed = error.reason is not Reason.UNSUPPORTED
-        refusal = loaded.refusal if has_failed else None
+            failure = None if error.reason is Reason.UNSUPPORTED else (error.reason, error.message)
+        refusal = loaded.refusal if failure else None
+        launches = tuple(tracing.launches)
+        if is_complete:  # a launcher may have a branch for arrays that are less aligned, which a check can take
+            tracing.note_calls(loaded, calls({name: address + _OFFSET for name, address in addresses.items()}))
         return Trace(
-            launches=tuple(tracing.launches),
+            launches=launches,
             is_complete=is_complete,
-            has_failed=has_failed,
-            asks_about_gpu=tracing.asks_about_gpu,
-            proof=tracing.calls.hexdigest() if is_complete and tracing.is_proof else None,
-            excess=(refusal.beyond, f"{tracing.place}: {refusal.cause}") if refusal and refusal.beyond else None,
+            failure=failure,
+            calls=tracing.calls.hexdigest(),
+            is_proof=is_complete and tracing.is_proof,
+            cause=refusal.cause if refusal else None,
+            beyond=refusal.beyond if refusal else None,
         )
 
 
@@ -72,12 +79,22 @@ class _Tracing(Runtime):
         super().__init__(gpu, kernels)
         self.calls, self.launches = hashlib.sha256(), dict[PlannedLaunch, None]()
         self.is_proof, self.has_worked, self.has_waited = True, False, False
-        self.asks_about_gpu = False
         self._end, self._variables, self._of_host = _FIRST_ADDRESS, dict[str, int](), dict[int, mmap.mmap]()
 
     def unmapped(self, size: int) -> int:
         address, self._end = self._end, self._end + (size // _STEP + 1) * _STEP
         return address
+
+    def note_calls(self, loaded: Loaded, codes: Sequence[HostCode]) -> None:
+        """For the digest alone, so a failure is only noted."""
+        self.has_worked = self.has_waited = False
+        try:
+            for code in codes:
+                loaded.call(code)
+        except _NeedsResultsError:
+            self.is_proof = False
+        except CellError as error:
+            self._record(error.reason)
 
     def _record(self, *event: object) -> None:
         self.calls.update(repr(event).encode())
@@ -93,10 +110,6 @@ class _Tracing(Runtime):
             raise _NeedsResultsError
         self.has_waited = self.has_worked
         self._record("wait")
-
-    def fact(self, name: int) -> int:
-        self.asks_about_gpu = True
-        return super().fact(name)
 
     def unknown_attribute(self) -> None:
         self.is_proof = False
