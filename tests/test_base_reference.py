@@ -236,6 +236,20 @@ def test_the_reports_tell_the_same_bits_and_a_lost_repeatability(gated):
 TIMED = SUMS.replace("  check: {n: 300}\n", "  check: {n: 30}\n  bench: {n: 300}\n")
 
 
+def test_known_faults_and_untimed_bench_cases_hide_no_change_of_value(tmp_path):
+    racy = KERNELS.replace("if (lane || (how", "if ((how")  # every lane writes the sum
+    racy = racy.replace("    y[row] = how", "    y[row] = lane;\n    __syncthreads();\n    if (!lane) y[row] = how")
+    files = {"kernels.cu": (KERNELS, KERNELS), "racy.cu": (racy, racy)}
+    for how in ("backwards", "off"):
+        text = SUMS.replace("kernels.cu", "racy.cu") + "    known: race\n"
+        files[f"race_{how}/race_{how}.yaml"] = (text, suite(how, text))
+    only_large = TIMED.replace("[0, n", f"[{WAYS['off']} if n > 30 else {WAYS['backwards']}, n")
+    files["large/large.yaml"] = (TIMED, only_large)
+    done = gate(tmp_path, files, "cpu", Policy(is_timed=False))
+    assert [cell.reason or cell.held_to for cell in done.cells] == ["the base", "mismatch", "the base", "mismatch"]
+    assert done.cells[0].known_faults
+
+
 def test_a_right_change_is_timed_and_a_wrong_one_is_not(tmp_path):
     files = {f"{how}/{how}.yaml": (TIMED, suite(how, TIMED)) for how in ("backwards", "off")}
     with FakeGpus(tmp_path / "gpu", microseconds="100").plugged_in():

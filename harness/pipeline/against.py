@@ -182,5 +182,5 @@ class HeldCheck:
             if machine.host and not unit.entries:
                 binary = pool.compile(machine.host, unit, self._gpu.cc).result()
         number = self._numbers.setdefault((identity, self._gpu), next(_numbers))
-        cell = replace(other, variant=replace(other.variant, reference=own.reference))
+        cell = replace(other, variant=replace(other.variant, reference=own.reference, known=own.known))
         return Task(number, for_worker(cell), binary, kernels)

@@ -179,6 +179,7 @@ class Variant:
     threshold: float | None
     timeout: float
     compiler: str = "nvrtc"
+    known: tuple[Reason, ...] = ()
 
     @property
     def functions(self) -> list[Function]:
