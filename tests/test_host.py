@@ -12,7 +12,7 @@ from support import REFERENCE, ROOT, SUITE, TESTS, run, write_suite
 HEAD = SUITE.partition("  plain:")[0]
 KINDS = (TESTS / "host" / "kinds.cu").read_text()
 NAMES = re.findall(r"^KIND\((\w+)\)", KINDS, re.M)
-HIDDEN_BY_A_GPU = {"mismatch__reads_a_copy_too_early": {"passed", "unstable"}}
+ON_A_GPU = [name for name in NAMES if "__cpu_" not in name]
 ARGUMENTS = """\
   passed__every_kind:
     host:
@@ -20,6 +20,7 @@ ARGUMENTS = """\
       args: [{shape: {sizes: [3, n]}, x: x, tile: [4, 5]}, y, 0, 1.5, 1, true, [1, 2], [10, 20, 30], {sizes: [8, 9]},
              stream]
   passed__overloaded: {host: [zero: y, {function: ops::overloaded, args: [n, x, y]}]}
+  passed__deduced: {host: {function: ops::deduced, args: [n, x, y]}}
   signature__another_type: {host: {function: ops::of_doubles, args: [n, x, y]}}
   signature__too_few: {host: {function: ops::of_doubles, args: [n, y]}}
   compile_error__misspelt: {host: {function: ops::thrice, args: [n, x, y]}}
@@ -33,8 +34,9 @@ def finished(source, variants, device):
 
 @cache
 def kinds(device):
+    names = ON_A_GPU if device == "cuda" else NAMES
     lines = (
-        f"  {name}: {{host: {{function: launch, args: [{at}, n, x, y, stream]}}}}\n" for at, name in enumerate(NAMES)
+        f"  {name}: {{host: {{function: launch, args: [{NAMES.index(name)}, n, x, y, stream]}}}}\n" for name in names
     )
     return finished(KINDS, "".join(lines), device)
 
@@ -46,23 +48,25 @@ def arguments(device):
 
 @pytest.mark.parametrize("name", NAMES + re.findall(r"^  (\w+):", ARGUMENTS, re.M))
 def test_every_launcher_gets_the_result_in_its_name(name, device):
-    wanted = {name.partition("__")[0]} | (HIDDEN_BY_A_GPU.get(name, set()) if device == "cuda" else set())
+    if device == "cuda" and "__cpu_" in name:
+        pytest.skip("a GPU may do anything with it")
     cells = (kinds if name in NAMES else arguments)(device).of(name)
     assert cells
     for cell in cells:
-        assert (cell["reason"] or cell["outcome"]) in wanted, (cell["case"], cell["message"])
+        assert (cell["reason"] or cell["outcome"]) == name.partition("__")[0], (cell["case"], cell["message"])
 
 
 @pytest.mark.parametrize(
     ("name", "words"),
     [
         ("compile_error__calls_another_file", "calls of_another_file, which its source does not define"),
-        ("race__no_barrier", "kernel.cu:47"),
+        ("race__no_barrier", "kernel.cu:49"),
         ("crash__block_too_large", "needs 2048 threads in a block"),
         ("crash__no_opt_in", "Raise cudaFuncAttributeMaxDynamicSharedMemorySize"),
         ("crash__reads_an_array_on_the_host", "reads or writes x on the host"),
         ("crash__exits", "calls exit(0).\nno such size"),
         ("crash__asserts", "n % 7 == 5 at kernel.cu"),
+        ("crash__divides_by_zero", "divides by zero on the host"),
         ("crash__throws", "no such layout"),
         ("signature__another_type", "that gets x is a pointer to float64"),
         ("signature__too_few", "too few arguments"),

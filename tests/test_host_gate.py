@@ -52,6 +52,14 @@ KINDS = {
     "larger_grid": (PLAIN, "go(n, x, y, 4);"),
     "other_block": (PLAIN, "go(n, x, y, 4, 32);"),
     "when_less_aligned": (PLAIN, "go(n, x, y, size_t(x) % 32 ? 4 : 2);"),
+    "counts_its_calls": (
+        f"{{ static int calls; if (++calls % 100000) {PLAIN} else {PLAIN} }}",
+        f"{{ static int calls; if (++calls % 100000) {PLAIN} else go(n, x, y, 1); }}",
+    ),
+    "asks_for_memory": (
+        f"{{ size_t all, left; cudaMemGetInfo(&left, &all); {PLAIN} }}",
+        "{ size_t all, left; cudaMemGetInfo(&left, &all); go(n, x, y, all >> 35 ? 1 : 2); }",
+    ),
     "wrong_when_large": (PLAIN, "go(n, x, y, n > 100 ? 1 : 2);"),
     "grid_for_few_sms": (PLAIN, "go(n, x, y, SMS < 100 ? 1 : 2);"),
     "argument_for_old_gpus": (PLAIN, "go(MAJOR < 8 ? 64 : n, x, y);"),
@@ -78,9 +86,14 @@ def variants(*names):
 PLAIN_VARIANT = "  plain:" + SUITE.partition("  plain:")[2]
 BASE, HEAD = ("host.cu", "", source(0)), source(1).replace("<<<1, 1>>>", "<<<1, 32>>>")
 CLEAR = "  clear: {launch: {kernel: clear, grid: 1, block: 1, args: [y]}}\n"
+TUNING = '#include <cstdio>\nFILE* tuning() { return fopen("data/block.txt", "r"); }\n'
 SCENARIOS = {
     "edited": ([BASE, *variants(*KINDS)], [("host.cu", source(0), HEAD)]),
     "unrun": ([BASE, *variants("reworded"), ("suite.yaml", "", CLEAR)], [("host.cu", source(0), HEAD)]),
+    "retuned": (
+        [BASE, *variants("reworded"), ("host.cu", "", TUNING), ("block.txt", "", "64")],
+        [("block.txt", "64", "32")],
+    ),
     "commented": (
         [BASE, *variants("reworded", "reads_back")],
         [("host.cu", "#include", "// Doubles.\n#include"), ("host.cu", "y, 4,", "y, /* bytes */ 4 /* of one */,")],
@@ -119,6 +132,8 @@ def of(run, variant):
         ("larger_grid", "checked slower", 1, ""),
         ("other_block", "checked unchanged", 0, ""),
         ("when_less_aligned", "checked unchanged", 0, ""),
+        ("counts_its_calls", "checked unchanged", 0, ""),
+        ("asks_for_memory", "checked unchanged", 0, ""),
         ("wrong_when_large", "identical broken", 1, "y was not written in 64 of 128"),
         ("grid_for_few_sms", "broken unchanged", 1, "For T4, on the CPU device: y was not written"),
         ("argument_for_old_gpus", "broken unchanged", 1, "For T4, on the CPU device: y was not written"),
@@ -146,14 +161,8 @@ def test_both_sides_are_timed_and_their_resources_are_those_of_their_launches(on
 
 def test_without_a_gpu_only_the_same_calls_pass(gate):
     run = gate("edited", Options("cpu", targets=(H100, T4)))
-    codes = {
-        "reworded": 0,
-        "larger_grid": 3,
-        "other_block": 3,
-        "when_less_aligned": 3,
-        "wrong_when_large": 3,
-        "never_fitted": 3,
-    }
+    untimed = "larger_grid other_block when_less_aligned counts_its_calls asks_for_memory wrong_when_large never_fitted"
+    codes = {"reworded": 0} | dict.fromkeys(untimed.split(), 3)
     assert {name: of(run, name).exit_code for name in KINDS} == dict.fromkeys(KINDS, 1) | codes
 
 
@@ -161,6 +170,12 @@ def test_only_the_launcher_that_no_case_gets_to_leaves_a_gap(gate, on_gpu):
     run = gate("unrun", Options("cpu", targets=(H100,)))
     assert {cell.verdict for cell in run.cells} == {"identical"}
     assert ([gap.split()[0] for gap in run.gaps], run.exit_code, on_gpu.gaps) == (["go_clear"], 3, ())
+
+
+def test_a_file_that_a_launcher_may_open_is_part_of_it(gate):
+    run = gate("retuned", Options("cpu", targets=(H100,)))
+    assert "identical" not in {cell.verdict for cell in run.cells}
+    assert "may open" in run.gaps[0]
 
 
 def test_comments_change_nothing_even_where_results_are_read_back(gate):

@@ -82,6 +82,8 @@ class Checker:
         layout = Layout()
         if conditions.at_end and not self._runner.device.watches_accesses:
             layout = Layout(Side.END, subject.alignment) if subject.alignment else layout
+        elif conditions.at_end and self.cell.variant.host_calls:
+            layout = Layout(only="")  # the arrays move, in case the launcher has kept their addresses
         return self._runner.trial(subject, self.problem(conditions.draw), layout, conditions)
 
     def _deciding_trial(self, conditions: Conditions) -> Trial:

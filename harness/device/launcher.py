@@ -26,6 +26,7 @@ class How(IntEnum):
     MISSING = 7
     OVERRAN = 8
     STOPPED = 9
+    DIVIDED = 10
 
 
 class Ending(ctypes.Structure):
@@ -47,6 +48,8 @@ class Ending(ctypes.Structure):
                 return CellError(
                     Reason.CRASH, f"{who} fails the assertion {text}." if text else f"{who} calls abort()."
                 )
+            case How.DIVIDED:
+                return CellError(Reason.CRASH, f"{who} divides by zero on the host.")
             case How.OVERRAN:
                 return CellError(
                     Reason.OUT_OF_BOUNDS, f"{who} writes past the {number} bytes that it got from cudaMalloc."

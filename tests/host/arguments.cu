@@ -28,6 +28,9 @@ void overloaded(size_t n, const double* x, double* y) { assert(false); }
 void overloaded(size_t n, const float* x) { assert(false); }
 void overloaded(size_t n, const float* x, float* y) { scale<<<1, 32>>>(n, 2, x, y); }
 
+template <class T> void deduced(int n, const T* x, T* y) { overloaded(n, x, y); }
+void deduced(int n, const void* x, void* y) { assert(false); }
+
 void of_doubles(int n, const double* x, float* y) {}
 
 }  // namespace ops

@@ -4,7 +4,9 @@
 #include <cassert>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 using Launcher = cudaError_t (*)(int, const float*, float*, cudaStream_t);
@@ -225,6 +227,68 @@ KIND(crash__texture_is_misaligned) {
 
 void of_another_file(int);
 
+__global__ void set_two(float* factor) { *factor = 2; }
+
+static float* pinned_floats(int count) {
+    static float* kept;
+    if (!kept) cudaMallocHost(&kept, count * sizeof(float));
+    return kept;
+}
+
+KIND(passed__a_kernel_reads_what_was_copied_to_the_host) {
+    cudaMemcpyAsync(pinned_floats(n), x, BYTES, cudaMemcpyDeviceToHost, stream);
+    scale<<<GRID, 0, stream>>>(n, 2, pinned_floats(n), y);
+    return cudaDeviceSynchronize();
+}
+
+KIND(passed__polls_for_a_result) {
+    volatile float* factor = pinned_floats(1);
+    *factor = 0;
+    set_two<<<1, 1>>>(pinned_floats(1));
+    for (time_t start = time(nullptr); !*factor && time(nullptr) < start + 20;) {}
+    scale<<<GRID>>>(n, *factor, x, y);
+    DONE;
+}
+
+KIND(passed__threads) {
+    std::vector<std::thread> threads;
+    for (int part = 0; part < 4; ++part)
+        threads.emplace_back([=] {
+            int first = n * part / 4, end = n * (part + 1) / 4;
+            for (int again = 0; again < 5; ++again) scale<<<GRID>>>(end - first, 2, x + first, y + first), cudaDeviceSynchronize();
+        });
+    for (std::thread& each : threads) each.join();
+    DONE;
+}
+
+KIND(out_of_bounds__in_a_thread) {
+    std::thread([=] { scale<<<GRID>>>(n + 1, 2, x, y), cudaDeviceSynchronize(); }).join();
+    DONE;
+}
+
+// What these do on a GPU is undefined, or up to chance.
+KIND(mismatch__cpu_reads_before_waiting) {
+    *pinned_floats(1) = 0;
+    set_two<<<1, 1>>>(pinned_floats(1));
+    scale<<<GRID>>>(n, *pinned_floats(1), x, y);
+    return cudaDeviceSynchronize();
+}
+
+KIND(mismatch__cpu_reuses_a_staging_buffer) {
+    *pinned_floats(1) = 2;
+    cudaMemcpyToSymbolAsync(stored_factor, pinned_floats(1), sizeof(float));
+    *pinned_floats(1) = 3;
+    by_stored_factor<<<GRID>>>(n, x, y);
+    DONE;
+}
+
+KIND(out_of_bounds__cpu_keeps_an_address) { static const float* first = x; return passed__plain(n, first, y, stream); }
+KIND(out_of_bounds__cpu_pinned_memory) { pinned_floats(n)[n] = 0; return passed__plain(n, x, y, stream); }
+KIND(crash__cpu_destroyed_stream) { cudaStreamCreate(&stream), cudaStreamDestroy(stream); return passed__plain(n, x, y, stream); }
+KIND(crash__cpu_event_never_created) { cudaEventRecord(nullptr); return passed__plain(n, x, y, stream); }
+KIND(crash__cpu_reads_freed_memory) { cudaFreeHost(pinned_floats(1)); scale<<<GRID>>>(n, 2 + *pinned_floats(1), x, y); DONE; }
+KIND(unsupported__cpu_large_pool) { void* pool; return cudaMalloc(&pool, size_t(5) << 30); }
+
 KIND(passed__mentions_another_file) { if (n < 0) of_another_file(n); return passed__plain(n, x, y, stream); }
 KIND(compile_error__calls_another_file) { of_another_file(n); DONE; }
 
@@ -252,17 +316,6 @@ KIND(out_of_bounds__allocates_too_little) {
     return cudaFree(own);
 }
 
-KIND(mismatch__reads_a_copy_too_early) {
-    static float* pinned;
-    if (!pinned) cudaMallocHost(&pinned, sizeof(float));
-    *pinned = 3;
-    passed__fills_and_reads_symbols(n, x, y, stream);
-    for (int delay = 0; delay < 20; ++delay) store_factor<<<1, 1, 0, stream>>>();
-    cudaMemcpyFromSymbolAsync(pinned, stored_factor, sizeof(float), 0, cudaMemcpyDeviceToHost, stream);
-    scale<<<GRID, 0, stream>>>(n, *pinned, x, y);
-    DONE;
-}
-
 KIND(unstable__right_only_once) { static int calls; scale<<<GRID>>>(n, calls++ ? 3 : 2, x, y); DONE; }
 
 KIND(crash__block_too_large) { scale<<<GRID>>>(n, 2, x, y); scale<<<1, 2048>>>(n, 2, x, y); DONE; }
@@ -277,4 +330,7 @@ KIND(crash__reads_an_array_on_the_host) { scale<<<GRID>>>(n, 2 + 0 * *(volatile 
 KIND(crash__null_pointer) { *(volatile int*)(size_t)n = 0; DONE; }
 KIND(crash__exits) { passed__plain(n, x, y, stream); puts("no such size"); exit(0); }
 KIND(crash__asserts) { assert(n % 7 == 5); DONE; }
+KIND(crash__divides_by_zero) { volatile int zero = 0; scale<<<n / zero, 64>>>(n, 2, x, y); DONE; }
+KIND(crash__terminates) { std::thread never_joined([] {}); DONE; }
+KIND(crash__writes_a_variable_on_the_host) { float* at; cudaGetSymbolAddress((void**)&at, stored_factor); *at = 2; DONE; }
 KIND(crash__throws) { throw std::runtime_error("no such layout"); }

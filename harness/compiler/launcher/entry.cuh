@@ -12,7 +12,7 @@ template <int harness_index, class harness_T> void harness_read(harness_T& harne
 }
 
 // How well an argument fits a parameter. The call takes the strictest of these at which it finds one function.
-enum { harness_same_type, harness_same_or_opaque, harness_same_kind, harness_anything };
+enum { harness_as_it_is, harness_same_type, harness_same_or_opaque, harness_same_kind, harness_anything };
 
 struct harness_number;  // one without a dtype
 
@@ -41,13 +41,23 @@ template <class harness_Given> struct harness_fit<harness_Given*, cudaStream_t> 
 template <int harness_level, int harness_index, class harness_Given> struct harness_passed {
     void** harness_values;
 
-    template <class harness_T, std::enable_if_t<harness_fit<harness_Given, harness_T>::harness_level <= harness_level, int> = 0>
+    template <class harness_T, std::enable_if_t<harness_fit<harness_Given, harness_T>::harness_level <= harness_level + !harness_level, int> = 0>
     operator harness_T() const {
         alignas(harness_T) char harness_bytes[sizeof(harness_T)];
         harness_read<harness_index>(*(harness_T*)harness_bytes, harness_values);
         return *(harness_T*)harness_bytes;
     }
 };
+
+// At first an array is a plain pointer, from which C++ can deduce a template's arguments.
+template <int harness_level, int harness_index, class harness_Given>
+using harness_offered = std::conditional_t<harness_level == harness_as_it_is && std::is_pointer<harness_Given>::value, harness_Given,
+                                           harness_passed<harness_level, harness_index, harness_Given>>;
+
+template <int harness_level, int harness_index, class harness_Given>
+harness_offered<harness_level, harness_index, harness_Given> harness_offer(void** harness_values) {
+    return harness_passed<harness_level, harness_index, harness_Given>{harness_values};
+}
 
 template <int harness_level> struct harness_stream {
     operator cudaStream_t() const { return nullptr; }
@@ -97,5 +107,5 @@ inline harness_status operator,(cudaError_t harness_error, harness_status) { ret
     template <int harness_level> std::enable_if_t<harness_level != harness_anything, harness_status>                 \
     harness_name##_try(void** harness_values, long) { return harness_name##_try<harness_level + 1>(harness_values, 0); } \
     extern "C" __attribute__((visibility("default"))) int harness_name(void** harness_values) {                      \
-        return harness_name##_try<harness_same_type>(harness_values, 0).harness_error;                               \
+        return harness_name##_try<harness_as_it_is>(harness_values, 0).harness_error;                                \
     }

@@ -51,7 +51,7 @@ def _argument(expr: Expr, index: int, scope: Scope) -> str:
     given = "harness_number"
     if arg := scope.cell.variant.args.get(expr.text):
         given = scope.dtype(arg.dtype).cxx + ("" if arg.shape is None else "*")
-    return f"harness_passed<harness_level, {index}, {given}>{{harness_values}}"
+    return f"harness_offer<harness_level, {index}, {given}>(harness_values)"
 
 
 def _filler(name: str, given: Members, indices: Iterator[int]) -> str:

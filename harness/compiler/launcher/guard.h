@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
-#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdint.h>
@@ -16,7 +15,7 @@
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
 // These are mirrored in device/launcher.py.
-enum How : int64_t { RETURNED, RETURNED_ERROR, LEFT_ERROR, THREW, EXITED, ABORTED, SEGFAULT, MISSING, OVERRAN, STOPPED };
+enum How : int64_t { RETURNED, RETURNED_ERROR, LEFT_ERROR, THREW, EXITED, ABORTED, SEGFAULT, MISSING, OVERRAN, STOPPED, DIVIDED };
 
 struct Ending {
     How how;
@@ -24,12 +23,10 @@ struct Ending {
     char text[1000];
 };
 
-static Ending* ending;
-static sigjmp_buf way_out;
-static pthread_t caller;
-static volatile bool in_users_code;
-
-static bool can_leave() { return in_users_code && pthread_equal(caller, pthread_self()); }
+// Of the thread that has called the launcher.
+static thread_local Ending* ending;
+static thread_local sigjmp_buf way_out;
+static thread_local volatile bool in_users_code;
 
 static void describe(How how, int64_t number, const char* text) {
     ending->how = how, ending->number = number;
@@ -38,16 +35,17 @@ static void describe(How how, int64_t number, const char* text) {
 
 // No destructor runs, so the library is good for nothing afterwards but to be finished.
 [[noreturn]] static void leave(How how, int64_t number, const char* text = "") {
-    if (!can_leave()) fprintf(stderr, "A thread of the launcher has ended the process. %s\n", text), _exit(1);
+    if (!in_users_code) fprintf(stderr, "A thread of the launcher has ended the process. %s\n", text), _exit(1);
     describe(how, number, text);
     siglongjmp(way_out, 1);
 }
 
-static struct sigaction usual_action;
+static const int SIGNALS[] = {SIGSEGV, SIGFPE, SIGABRT};
+static thread_local struct sigaction usual_actions[NSIG];
 
-static void on_segfault(int, siginfo_t* info, void*) {
-    if (can_leave()) leave(SEGFAULT, int64_t(info->si_addr));
-    sigaction(SIGSEGV, &usual_action, nullptr);  // the instruction is tried again, and faults as usual
+static void on_signal(int number, siginfo_t* info, void*) {
+    if (in_users_code) leave(number == SIGSEGV ? SEGFAULT : number == SIGFPE ? DIVIDED : ABORTED, int64_t(info->si_addr));
+    sigaction(number, &usual_actions[number], nullptr);  // the signal comes again, and is handled as usual
 }
 
 extern "C" {
@@ -97,11 +95,11 @@ static void call(int (*entry)(void**), void** values) {
 }
 
 EXPORT void harness_guarded(int (*entry)(void**), void** values, Ending* result) {
-    ending = result, caller = pthread_self(), result->how = RETURNED;
+    ending = result, result->how = RETURNED;
     struct sigaction action = {};
-    action.sa_sigaction = on_segfault, action.sa_flags = SA_SIGINFO;
-    sigaction(SIGSEGV, &action, &usual_action);
+    action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO;
+    for (int number : SIGNALS) sigaction(number, &action, &usual_actions[number]);
     if (!sigsetjmp(way_out, 1)) in_users_code = true, call(entry, values);
     in_users_code = false;
-    sigaction(SIGSEGV, &usual_action, nullptr);
+    for (int number : SIGNALS) sigaction(number, &usual_actions[number], nullptr);
 }

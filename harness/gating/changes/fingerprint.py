@@ -15,6 +15,7 @@ from harness.pipeline.prepare import PreparedCell, prepare_cell
 from harness.pipeline.traces import trace_of
 from harness.project.checkout import Checkout
 from harness.project.definition import without_layout
+from harness.project.launcher_files import changed_files_of
 from harness.project.written import JUDGING, Fingerprint, as_written, plain, returned_outputs, signature, working_python
 from harness.results import CellError, Reason
 from harness.suite.cells import Cell
@@ -131,7 +132,7 @@ class Equivalence:
 
     def same_work(self, head: Cell, base: Cell) -> bool:
         """The same cubin, launches and inputs. The same text needs no compiling to show it."""
-        if not self.same_python(head, base):
+        if not self.same_python(head, base) or self._opens_changed_file(head.variant):
             return False
         if self._same_text(head, base):
             return True
@@ -155,6 +156,9 @@ class Equivalence:
 
     def same_function(self, head: Function | None, base: Function | None) -> bool:
         return self.python.same(head, base)
+
+    def _opens_changed_file(self, variant: Variant) -> bool:
+        return bool(changed_files_of(variant, self.base.checkout.diff))
 
     def _same_code(self, head: Cell, base: Cell, gpu: Gpu) -> bool:
         """The calls of one launcher may differ from themselves, in the padding of a struct."""

@@ -20,8 +20,10 @@ from harness.options import Options
 from harness.pipeline.select import Selection
 from harness.project.checkout import Checkout
 from harness.project.footprint import footprint
-from harness.results import Reason, Run
+from harness.project.launcher_files import changed_files_of
+from harness.results import Reason, Run, grouped
 from harness.suite.cells import Cell, expand
+from harness.text import listed
 
 _NOT_FOUND = re.compile("open source file|No such file")
 
@@ -50,6 +52,7 @@ def with_unseen(
     gaps = base.coverage.gaps(reads.reached, base.diff, partial(may_reach_kernels, sides)) if selection.is_whole else []
     if has_host_changes(sides):
         gaps += _unrun(sides, findings, base, selection, accept_change, options)
+    gaps += _opened_by_launchers(base, selection, accept_change, options)
     return replace(run, notices=notices, gaps=(*run.gaps, *_out_of_reach(findings), *gaps))
 
 
@@ -80,6 +83,23 @@ def _unrun(
         asked -= selected(accept_change, "--accept-change", selection.every, base, options)
     unrun = [replace(each, cells=each.cells & asked) for each in unrun]
     return launcher_gaps([each for each in unrun if each.cells], sides.head.root)
+
+
+def _opened_by_launchers(
+    base: Checkout, selection: Selection, accept_change: str | None, options: Options
+) -> Iterator[str]:
+    """The base's launcher runs in the working tree too, so it opens the head's file."""
+    for cells in grouped((cell for cell in selection.cells if cell.bench), lambda cell: cell.key.variant_key):
+        if not (files := changed_files_of(cells[0].variant, base.diff)):
+            continue
+        accepted = selected(accept_change, "--accept-change", selection.every, base, options) if accept_change else ()
+        if any(cell.key not in accepted for cell in cells):
+            suite, variant = cells[0].suite, cells[0].variant.name
+            yield (
+                f"{suite}/{variant}: its launcher may open {listed(files)}, which has changed, and the base has to "
+                "read the new one too. Pass its content in an argument with file:, or add the line  "
+                f"Accept-Change: suite == {suite!r} and variant == {variant!r}"
+            )
 
 
 def _out_of_reach(findings: GateFindings) -> Iterator[str]:

@@ -13,12 +13,12 @@ constexpr i64 STOP = INT64_MIN;
 
 template <class... Values> static i64 ask(const char* method, Values... values) {
     const i64 all[] = {i64(values)..., 0};
-    bool is_caller = can_leave();
-    if (is_caller) in_users_code = false;
+    bool is_caller = in_users_code;
+    in_users_code = false;
     i64 answer = harness_python(method, all, sizeof...(values));
-    if (is_caller) in_users_code = true;
-    if (answer == STOP) leave(STOPPED, 0);
-    return answer;
+    in_users_code = is_caller;
+    if (answer == STOP && is_caller) leave(STOPPED, 0);
+    return answer == STOP ? 0 : answer;  // another thread runs on, and the call fails when it ends
 }
 
 static thread_local cudaError_t last_error;
@@ -37,6 +37,12 @@ struct Note {
     template <class... Values> cudaError_t operator()(Values... values) const { return status(ask("note", function, values...)); }
 };
 #define NOTE Note{__func__}
+
+#define TRY(...) if (cudaError_t refused = status(ask(__VA_ARGS__))) return refused
+#define ON(stream) TRY("use_stream", stream); NOTE(stream)
+
+// For an answer that a real GPU may give otherwise.
+static i64 guess(i64 answer = 0) { return ask("guess"), answer; }
 
 cudaError_t cudaPeekAtLastError() { return last_error; }
 

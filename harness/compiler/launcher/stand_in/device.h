@@ -47,6 +47,13 @@ static i64 gpu(const char* fact) { return ask("fact", fact); }
     X(StreamPrioritiesSupported, streamPrioritiesSupported, 1)                          \
     X(MemoryPoolsSupported, memoryPoolsSupported, 1)                                    \
     X(CooperativeLaunch, cooperativeLaunch, 1)                                          \
+    X(AsyncEngineCount, asyncEngineCount, guess(2))                                     \
+    X(GlobalMemoryBusWidth, memoryBusWidth, guess(4096))                                \
+    X(MaxPersistingL2CacheSize, persistingL2CacheMaxSize, guess(gpu("cc") >= 80) * gpu("l2_bytes") / 2) \
+    X(MaxAccessPolicyWindowSize, accessPolicyMaxWindowSize, guess(gpu("cc") >= 80) << 27) \
+    X(GlobalL1CacheSupported, globalL1CacheSupported, 1)                                \
+    X(LocalL1CacheSupported, localL1CacheSupported, 1)                                  \
+    X(ComputePreemptionSupported, computePreemptionSupported, 1)                        \
     X(ClusterLaunch, clusterLaunch, gpu("cc") >= 90)
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
@@ -65,17 +72,17 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 #define X(name, field, answer) properties->field = answer;
     PROPERTIES(X)
 #undef X
-    properties->totalGlobalMem = gpu("memory_bytes");
+    properties->totalGlobalMem = guess(gpu("memory_bytes"));
     snprintf(properties->name, sizeof properties->name, "%s", (const char*)ask("name"));
     return NOTE();
 }
 
-cudaError_t cudaMemGetInfo(size_t* free, size_t* total) { return *free = *total = gpu("memory_bytes"), NOTE(); }
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) { return *free = *total = guess(gpu("memory_bytes")), NOTE(); }
 cudaError_t cudaGetDeviceCount(int* count) { return give(count, 1); }
 cudaError_t cudaGetDevice(int* device) { return give(device, 0); }
 cudaError_t cudaSetDevice(int) { return cudaSuccess; }
 cudaError_t cudaSetDeviceFlags(unsigned flags) { return NOTE(flags); }
-cudaError_t cudaDriverGetVersion(int* version) { return give(version, CUDART_VERSION); }
+cudaError_t cudaDriverGetVersion(int* version) { return give(version, guess(CUDART_VERSION)); }
 cudaError_t cudaRuntimeGetVersion(int* version) { return give(version, CUDART_VERSION); }
 cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache config) { return NOTE(config); }
 cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) { return NOTE(limit, value); }

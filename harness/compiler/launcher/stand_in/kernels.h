@@ -39,9 +39,9 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* st
         if (each->id == cudaLaunchAttributeCooperative) is_cooperative = each->val.cooperative;
         else if (each->id == cudaLaunchAttributeClusterDimension) cluster = {each->val.clusterDim.x, each->val.clusterDim.y, each->val.clusterDim.z};
         else if (each->id == cudaLaunchAttributeProgrammaticStreamSerialization) NOTE(each->id, each->val.programmaticStreamSerializationAllowed);
-        else if (each->id != cudaLaunchAttributeIgnore) ask("unknown_attribute");
+        else if (each->id != cudaLaunchAttributeIgnore) guess();
     }
-    NOTE(config->stream);
+    ON(config->stream);
     return status(ask("launch", stub, arguments, grid.x, grid.y, grid.z, block.x, block.y, block.z, config->dynamicSmemBytes, is_cooperative, cluster.x, cluster.y, cluster.z));
 }
 

@@ -8,7 +8,7 @@ static size_t pitch_for(size_t width) { return (width + 511) / 512 * 512; }
 template <class T> static cudaError_t allocate(T** start, size_t size, cudaMemoryType type) { return give(start, ask("allocate", size, type)); }
 
 cudaError_t cudaMalloc(void** start, size_t size) { return NOTE(), allocate(start, size, cudaMemoryTypeDevice); }
-cudaError_t cudaMallocAsync(void** start, size_t size, cudaStream_t stream) { return NOTE(stream), allocate(start, size, cudaMemoryTypeDevice); }
+cudaError_t cudaMallocAsync(void** start, size_t size, cudaStream_t stream) { ON(stream); return allocate(start, size, cudaMemoryTypeDevice); }
 cudaError_t cudaMallocManaged(void** start, size_t size, unsigned) { return allocate(start, size, cudaMemoryTypeManaged); }
 cudaError_t cudaHostAlloc(void** start, size_t size, unsigned) { return allocate(start, size, cudaMemoryTypeHost); }
 cudaError_t cudaMallocHost(void** start, size_t size) { return cudaHostAlloc(start, size, 0); }
@@ -19,10 +19,12 @@ cudaError_t cudaMalloc3D(cudaPitchedPtr* block, cudaExtent extent) {
 }
 
 cudaError_t cudaFree(void* start) { return wait(), status(ask("free", start, false)); }
-cudaError_t cudaFreeAsync(void* start, cudaStream_t stream) { return NOTE(stream), status(ask("free", start, false)); }
+cudaError_t cudaFreeAsync(void* start, cudaStream_t stream) { ON(stream); return status(ask("free", start, false)); }
 cudaError_t cudaFreeHost(void* start) { return wait(), status(ask("free", start, true)); }
 
-cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned) { return *device = host, cudaSuccess; }
+cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned) {
+    return ask("memory_type", host) == cudaMemoryTypeUnregistered ? refuse(cudaErrorInvalidValue) : (*device = host, cudaSuccess);
+}
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
     *attributes = {};
@@ -41,7 +43,8 @@ cudaError_t cudaMemcpy2D(void* target, size_t target_pitch, const void* source, 
     return copy(target, target_pitch, source, source_pitch, width, height, kind, false);
 }
 cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* source, size_t source_pitch, size_t width, size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
-    return NOTE(stream), copy(target, target_pitch, source, source_pitch, width, height, kind, true);
+    ON(stream);
+    return copy(target, target_pitch, source, source_pitch, width, height, kind, true);
 }
 cudaError_t cudaMemcpy(void* target, const void* source, size_t size, cudaMemcpyKind kind) { return cudaMemcpy2D(target, size, source, size, size, 1, kind); }
 cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t size, cudaMemcpyKind kind, cudaStream_t stream) {
@@ -50,7 +53,8 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t size, cudaM
 
 cudaError_t cudaMemset2DAsync(void* start, size_t pitch, int byte, size_t width, size_t height, cudaStream_t stream) {
     if (width > pitch && height > 1) return refuse(cudaErrorInvalidValue);
-    return NOTE(stream), width && height ? status(ask("fill", start, pitch, byte & 255, width, height)) : cudaSuccess;
+    ON(stream);
+    return width && height ? status(ask("fill", start, pitch, byte & 255, width, height)) : cudaSuccess;
 }
 cudaError_t cudaMemset2D(void* start, size_t pitch, int byte, size_t width, size_t height) { return cudaMemset2DAsync(start, pitch, byte, width, height, nullptr); }
 cudaError_t cudaMemsetAsync(void* start, int byte, size_t size, cudaStream_t stream) { return cudaMemset2DAsync(start, size, byte, size, 1, stream); }
@@ -81,11 +85,13 @@ cudaError_t cudaMemcpyToSymbol(const void* twin, const void* source, size_t size
     return copy_variable(twin, offset, true, source, size, kind, false);
 }
 cudaError_t cudaMemcpyToSymbolAsync(const void* twin, const void* source, size_t size, size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
-    return NOTE(stream), copy_variable(twin, offset, true, source, size, kind, true);
+    ON(stream);
+    return copy_variable(twin, offset, true, source, size, kind, true);
 }
 cudaError_t cudaMemcpyFromSymbol(void* target, const void* twin, size_t size, size_t offset, cudaMemcpyKind kind) {
     return copy_variable(twin, offset, false, target, size, kind, false);
 }
 cudaError_t cudaMemcpyFromSymbolAsync(void* target, const void* twin, size_t size, size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
-    return NOTE(stream), copy_variable(twin, offset, false, target, size, kind, true);
+    ON(stream);
+    return copy_variable(twin, offset, false, target, size, kind, true);
 }

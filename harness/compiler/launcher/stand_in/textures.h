@@ -84,7 +84,7 @@ static cudaError_t copy_3d(const cudaMemcpy3DParms& p, bool is_async) {
     return cudaSuccess;
 }
 cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* parameters) { return copy_3d(*parameters, false); }
-cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* parameters, cudaStream_t stream) { return NOTE(stream), copy_3d(*parameters, true); }
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* parameters, cudaStream_t stream) { ON(stream); return copy_3d(*parameters, true); }
 
 cudaError_t cudaCreateTextureObject(cudaTextureObject_t* texture, const cudaResourceDesc* resource, const cudaTextureDesc* how, const cudaResourceViewDesc* view) {
     if (view || how->sRGB || how->maxAnisotropy > 1 || resource->resType == cudaResourceTypeMipmappedArray) harness_missing("cudaCreateTextureObject with a view, sRGB, anisotropy or mipmaps");

@@ -1,13 +1,18 @@
-"""Executing a launcher: its copies, and its kernels on the CPU device, at once and in the order of its calls.
+"""Executing a launcher: its copies, and its kernels on the CPU device, in the order of its calls.
 
-While the launcher's own code runs, the GPU's memory is closed to it, as it is beside a GPU.
+They are done as late as a GPU might do them, which is when the launcher waits. So one that does not wait gets a wrong
+result. While the launcher's own code runs, the GPU's memory is closed to it, as it is beside a GPU.
 """
 
 import contextlib
 import ctypes
 import mmap
+import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +21,8 @@ from harness.compiler.binary import Binary
 from harness.device.cpu import program
 from harness.device.cpu.cudart.kernels import Kernels
 from harness.device.cpu.cudart.loaded import Loaded
-from harness.device.cpu.cudart.runtime import Allocation, Error, Memory, RefusedError, Rows, Runtime
+from harness.device.cpu.cudart.refusal import Error, RefusedError
+from harness.device.cpu.cudart.runtime import Allocation, Memory, Rows, Runtime
 from harness.device.cpu.textures import Texture
 from harness.device.cpu.variables import Spaced, source_name
 from harness.device.protocol import POISON, HostCode, Order, Pause, Span
@@ -26,6 +32,9 @@ from harness.suite.plan import PlannedLaunch
 _LIBC = ctypes.CDLL(None)
 _MOST_BYTES = 2**32  # of one allocation
 _MOST_FREED = 1024  # allocations whose addresses are not given out again
+_MARGIN = 256
+_PATIENCE = 0.5  # seconds
+_QUEUE_DEPTH = 1000  # at which a GPU's driver makes the host wait too
 _FROM_DEVICE, _TO_DEVICE = (2, 3), (1, 3)  # of cudaMemcpyKind
 
 
@@ -50,10 +59,11 @@ class _Execution(Runtime):
         self._kernels = Kernels(runtime, binary, own_work)
         self._who, self._order, self._arrays = "", Order.FORWARD, list[Span]()
         self._mappings: dict[int, Spaced] = {}
+        self._margins: dict[int, bytes] = {}  # what was put after each allocation that the host can reach
         self._freed: list[Spaced] = []
         self._variables: dict[int, Span] = {}
         self._textures: dict[int, Span] = {}
-        self._undelivered: list[tuple[Rows, NDArray[np.uint8]]] = []
+        self._queued: deque[Callable[[], object]] = deque()
         self._is_running = False
 
     @contextlib.contextmanager
@@ -61,47 +71,93 @@ class _Execution(Runtime):
         self._who, self._arrays, self._order, self._is_running = who, list(arrays), order, True
         _protect(self.closed(), is_open=False)
         try:
-            yield
+            with self._catching_up():
+                yield
+            self.wait()
+            for address in self._margins:
+                self._require_margin(self.allocations[address])
         finally:
             _protect(self.closed(), is_open=True)
-            self.wait()
+            self._queued.clear()
             self._arrays, self._is_running = [], False
+
+    @contextlib.contextmanager
+    def _catching_up(self) -> Iterator[None]:
+        """Queued work gets done at last even if the launcher only polls its memory for a result."""
+        has_returned = threading.Event()
+
+        def catch_up() -> None:
+            while not has_returned.wait(_PATIENCE):
+                with self.lock:
+                    if self._margins or self._managed:
+                        self.wait()
+
+        with ThreadPoolExecutor(1) as meanwhile:
+            caught_up = meanwhile.submit(catch_up)
+            try:
+                yield
+            finally:
+                has_returned.set()
+                caught_up.result()
+
+    def wait(self) -> None:
+        if not self._queued:
+            return
+        _protect(self.closed(), is_open=True)
+        try:
+            while self._queued:
+                self._queued.popleft()()
+        finally:
+            self._queued.clear()
+            _protect(self.closed(), is_open=not self._is_running)
 
     def closed(self) -> list[Span]:
         """The memory that the host cannot reach."""
-        return [*self._arrays, *(_span(each) for each in self.allocations.values() if each.memory is Memory.DEVICE)]
-
-    @contextlib.contextmanager
-    def _opened(self, spans: Sequence[Span]) -> Iterator[None]:
-        _protect(spans, is_open=True)
-        try:
-            yield
-        finally:
-            _protect(spans, is_open=not self._is_running)
+        own = (_span(each) for each in self.allocations.values() if each.memory is Memory.DEVICE)
+        return [*self._arrays, *own, *(span for at, span in self._variables.items() if at not in self._managed)]
 
     def _record(self, *event: object) -> None:
         """Only a trace keeps them."""
 
-    def unknown_attribute(self) -> None:
-        """It changes no result."""
-
-    def read_clock(self) -> None:
-        """The time is always the same."""
+    def guess(self) -> None:
+        """Only a trace minds that an answer was made up."""
 
     def _reserve(self, size: int, memory: Memory) -> int:
         if size > _MOST_BYTES:
-            raise RefusedError(
-                Error.MEMORY_ALLOCATION, f"It asks for {size} bytes; the CPU device gives {_MOST_BYTES}."
-            )
-        mapping = Spaced([size])
+            message = f"{self._who} asks for {size} bytes; the CPU device gives {_MOST_BYTES}. Run it on a GPU."
+            raise CellError(Reason.UNSUPPORTED, message)
+        mapping = Spaced([size + _MARGIN])
         self._mappings[address := mapping.addresses[0]] = mapping
-        ctypes.memset(address, POISON[self._order], size)
-        _protect([Span("", address, size, 0, True)], is_open=memory is not Memory.DEVICE)
+        ctypes.memset(address, POISON[self._order], size + _MARGIN)
+        if memory is Memory.DEVICE:
+            _protect([Span("", address, size, 0, True)], is_open=False)
+        else:
+            self._margins[address] = ctypes.string_at(address + size, _MARGIN)
         return address
+
+    def _require_margin(self, allocation: Allocation) -> None:
+        if ctypes.string_at(allocation.address + allocation.size, _MARGIN) != self._margins[allocation.address]:
+            message = (
+                f"{self._who} writes past the {allocation.size} bytes of its {allocation.memory.name.lower()} memory."
+            )
+            raise CellError(Reason.OUT_OF_BOUNDS, message)
+
+    def free(self, address: int, is_pinned: int) -> None:
+        self.wait()
+        if address in self._margins:
+            self._require_margin(self.allocations[address])
+        super().free(address, is_pinned)
 
     def _release(self, allocation: Allocation) -> None:
         _LIBC.madvise(ctypes.c_void_p(allocation.address), ctypes.c_size_t(allocation.size), mmap.MADV_DONTNEED)
+        _protect([_span(allocation)], is_open=False)
+        self._margins.pop(allocation.address, None)
         self._freed = [*self._freed[-_MOST_FREED:], self._mappings.pop(allocation.address)]
+
+    def variable(self, twin: int, offset: int, size: int) -> int:
+        address = super().variable(twin, offset, size)
+        _protect(self.closed(), is_open=not self._is_running)
+        return address
 
     def _variable(self, symbol: str, size: int) -> int:
         address = self._kernels.program(None).variable(symbol)
@@ -116,6 +172,7 @@ class _Execution(Runtime):
         return handle
 
     def destroy_texture(self, handle: int) -> None:
+        self.wait()
         if self._textures.pop(handle, None):
             self._freed = [*self._freed[-_MOST_FREED:], self._mappings.pop(handle)]
 
@@ -142,29 +199,22 @@ class _Execution(Runtime):
         target, source, (kind, is_async) = Rows(to, to_pitch, width, height), Rows(of, of_pitch, width, height), how
         origin = self._reach(source, "copies from", is_on_device=kind in _FROM_DEVICE)
         destination = self._reach(target, "copies to", is_on_device=kind in _TO_DEVICE)
-        if not is_async or origin is Memory.PINNED or destination is Memory.PAGEABLE:
+        content = _bytes(source).copy() if origin is Memory.PAGEABLE else _bytes(source)
+        self._queued.append(partial(np.copyto, _bytes(target), content))
+        if not is_async or destination is Memory.PAGEABLE:
             self.wait()
-        with self._opened(self.closed()):
-            if is_async and (origin, destination) == (Memory.DEVICE, Memory.PINNED):
-                self._undelivered.append((target, _bytes(source).copy()))  # a GPU would not have finished either
-            else:
-                _bytes(target)[...] = _bytes(source)
-
-    def wait(self) -> None:
-        while self._undelivered:
-            target, content = self._undelivered.pop(0)
-            _bytes(target)[...] = content
 
     def fill(self, address: int, pitch: int, byte: int, width: int, height: int) -> None:
-        self._reach(rows := Rows(address, pitch, width, height), "fills", is_on_device=True)
-        with self._opened(self.closed()):
-            _bytes(rows)[...] = byte
+        memory = self._reach(rows := Rows(address, pitch, width, height), "fills", is_on_device=True)
+        self._queued.append(partial(_bytes(rows).fill, byte))
+        if memory is not Memory.DEVICE:  # for which cudaMemset waits
+            self.wait()
 
     def _launch(self, launch: PlannedLaunch, arguments: list[bytes]) -> None:
         spans = [*self._arrays, *map(_span, self.allocations.values()), *self._textures.values()]
-        run = self._kernels.program(launch.kernel).prepare(launch, arguments, spans, self._order)
-        with self._opened(self.closed()):
-            run()
+        self._queued.append(self._kernels.program(launch.kernel).prepare(launch, arguments, spans, self._order))
+        if len(self._queued) > _QUEUE_DEPTH:
+            self.wait()
 
 
 def _span(allocation: Allocation) -> Span:
@@ -177,7 +227,8 @@ def _bytes(rows: Rows) -> NDArray[np.uint8]:
 
 
 def _protect(spans: Sequence[Span], *, is_open: bool) -> None:
-    """Each begins a page, and has its last page to itself."""
+    """Each has its pages to itself."""
     access = mmap.PROT_READ | mmap.PROT_WRITE if is_open else 0
     for span in spans:
-        _LIBC.mprotect(ctypes.c_void_p(span.address), ctypes.c_size_t(span.size), access)
+        before = span.address % mmap.PAGESIZE
+        _LIBC.mprotect(ctypes.c_void_p(span.address - before), ctypes.c_size_t(before + span.size), access)

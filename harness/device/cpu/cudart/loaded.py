@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64
 from typing import Any
 
-from harness.device.cpu.cudart.runtime import RefusedError, Runtime
-from harness.device.launcher import How, Library
+from harness.device.cpu.cudart.refusal import RefusedError
+from harness.device.cpu.cudart.runtime import Runtime
+from harness.device.launcher import Library
 from harness.device.protocol import HostCode, Span
 from harness.results import Reason
 
@@ -27,12 +28,13 @@ class Loaded:
 
     def _answer(self, method: bytes, values: Any, count: int) -> int:
         try:
-            return getattr(self._runtime, method.decode())(*values[:count]) or 0
+            with self._runtime.lock:
+                return getattr(self._runtime, method.decode())(*values[:count]) or 0
         except RefusedError as refusal:
             self.refusal = refusal.with_traceback(None)
             return -refusal.error
         except BaseException as error:  # which must not pass through the launcher's C++
-            self._stopped_by = error
+            self._stopped_by = self._stopped_by or error
             return _STOP
 
     def call(self, code: HostCode, closed: Callable[[], Sequence[Span]] = list) -> None:
@@ -41,14 +43,20 @@ class Loaded:
         self._is_started, self._runtime.place, self.refusal = True, code.place, None
         for entry in entries:
             ending = self._library.call(entry, code.values)
-            if ending.how == How.STOPPED:
-                assert self._stopped_by is not None
-                raise self._stopped_by
+            if stopped_by := self._stopped_by:
+                self._stopped_by = None
+                raise stopped_by
             if ending.how:
                 error = ending.error(code.who, closed())
                 if self.refusal and error.reason in (Reason.CRASH, Reason.OUT_OF_MEMORY):
                     raise type(error)(error.reason, f"{error} {self.refusal.cause}")
                 raise error
+
+    def state(self) -> bytes:
+        """The launcher's global and static variables."""
+        start = ctypes.c_void_p()
+        size = self._library.symbols.harness_peek(ctypes.byref(start))
+        return ctypes.string_at(start, size)
 
     def close(self) -> None:
         self._library.close()

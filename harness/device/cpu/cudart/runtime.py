@@ -5,6 +5,7 @@ Each public method answers the `ask` of its name. Its parameters are integers, a
 
 import ctypes
 import math
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -12,6 +13,8 @@ from enum import IntEnum
 from harness.compiler import occupancy
 from harness.compiler.binary import Kernel
 from harness.compiler.limits import require_fit
+from harness.device.cpu.cudart.handles import Handles
+from harness.device.cpu.cudart.refusal import Error, RefusedError
 from harness.device.cpu.textures import Texture
 from harness.errors import Place
 from harness.gpus import Gpu
@@ -19,20 +22,9 @@ from harness.results import CellError, Reason
 from harness.suite.plan import Plan, PlannedLaunch
 
 _MEMORY_BYTES = 2**34  # that the launcher is told of
+_MORE_THAN_ANY_GPU = 2**40
 _SHARED_WITHOUT_OPT_IN, _PORTABLE_CLUSTER = 48 * 1024, 8
 _MAX_DYNAMIC_SHARED, _NON_PORTABLE_CLUSTER = 8, 14  # of cudaFuncAttribute
-
-
-class Error(IntEnum):
-    """cudaError_t."""
-
-    INVALID_VALUE = 1
-    MEMORY_ALLOCATION = 2
-    INVALID_CONFIGURATION = 9
-    INVALID_SYMBOL = 13
-    INVALID_DEVICE_FUNCTION = 98
-    COOPERATIVE_LAUNCH_TOO_LARGE = 720
-    INVALID_CLUSTER_SIZE = 912
 
 
 class Memory(IntEnum):
@@ -42,14 +34,6 @@ class Memory(IntEnum):
     PINNED = 1
     DEVICE = 2
     MANAGED = 3
-
-
-class RefusedError(Exception):
-    """A call that gets an error back, as it would on a GPU. The launcher goes on."""
-
-    def __init__(self, error: int, cause: str, beyond: Reason | None = None) -> None:
-        """`beyond` is the reason that a `launch` would get for going past this limit of the GPU."""
-        self.error, self.cause, self.beyond = error, cause, beyond
 
 
 @dataclass(frozen=True)
@@ -78,14 +62,17 @@ def text_at(address: int) -> str:
     return ctypes.string_at(address).decode(errors="replace")
 
 
-class Runtime(ABC):
+class Runtime(Handles, ABC):
     def __init__(self, gpu: Gpu, kernels: dict[str, Kernel]) -> None:
+        super().__init__()
+        self.lock = threading.RLock()  # a launcher may call from several threads
         self.gpu, self.kernels = gpu, kernels
         self.place = Place("", 0)  # of the present call in the suite
         self.allocations: dict[int, Allocation] = {}  # the launcher's own
         self._name = ctypes.create_string_buffer(f"NVIDIA {gpu.name.removeprefix('NVIDIA ')}".encode())
         self._names = {kernel.symbol: name for name, kernel in kernels.items()}
         self._stubs: dict[int, str] = {}
+        self._managed: set[int] = set()  # the addresses of variables that the host may reach
         self._twins: dict[int, tuple[str, int]] = {}
         self._attributes: dict[tuple[str, int], int] = {}
 
@@ -127,7 +114,8 @@ class Runtime(ABC):
         self._twins[twin] = text_at(symbol), size
 
     def register_managed(self, symbol: int, size: int) -> int:
-        return self._variable(text_at(symbol), size)
+        self._managed.add(address := self._variable(text_at(symbol), size))
+        return address
 
     def variable_size(self, twin: int) -> int:
         if twin not in self._twins:
@@ -142,7 +130,7 @@ class Runtime(ABC):
         return self._variable(self._twins[twin][0], whole) + offset
 
     def allocate(self, size: int, memory: int) -> int:
-        if size < 0:
+        if not 0 <= size < _MORE_THAN_ANY_GPU:
             raise RefusedError(Error.MEMORY_ALLOCATION, f"It asks for {size % 2**64} bytes.")
         if size == 0:
             return 0

@@ -52,8 +52,10 @@ def trace(
         try:
             for _ in range(_ROUNDS):
                 tracing.has_worked = tracing.has_waited = False
+                before = loaded.state()
                 for code in codes:
                     loaded.call(code)
+            tracing.is_proof &= loaded.state() == before  # or else a later call may do something new
             is_complete = True
         except _NeedsResultsError:
             pass
@@ -111,10 +113,7 @@ class _Tracing(Runtime):
         self.has_waited = self.has_worked
         self._record("wait")
 
-    def unknown_attribute(self) -> None:
-        self.is_proof = False
-
-    def read_clock(self) -> None:
+    def guess(self) -> None:
         self.is_proof = False
 
     def _reserve(self, size: int, memory: Memory) -> int:
