@@ -10,7 +10,7 @@ from harness.check.findings import Checked
 from harness.check.mismatch import keep_arrays
 from harness.check.subject import Subject
 from harness.check.trial import Conditions, Trial, TrialRunner
-from harness.check.workspace import Layout, Side
+from harness.check.workspace import WITH_ROOM, Layout, Side
 from harness.device.protocol import Order
 from harness.results import Accuracy, CellError, Reason
 from harness.suite.cells import Cell
@@ -46,6 +46,7 @@ class Checker:
         self._runner, self._data, self._load_afresh = runner, data, load_afresh
         self.cell, self.subject = cell, subject
         self._problems: dict[int, Problem] = {}
+        self.layout = Layout()
 
     def problem(self, draw: int) -> Problem:
         if draw not in self._problems:
@@ -78,9 +79,8 @@ class Checker:
             raise CellError(Reason.UNSTABLE, f"It was right before it was timed, and wrong afterwards: {wrong}")
 
     def _trial(self, conditions: Conditions, subject: Subject | None = None) -> Trial:
-        subject = subject or self.subject
-        layout = Layout()
-        if conditions.at_end and not self._runner.device.watches_accesses:
+        subject, layout = subject or self.subject, self.layout
+        if conditions.at_end and layout is not WITH_ROOM and not self._runner.device.watches_accesses:
             layout = Layout(Side.END, subject.alignment) if subject.alignment else layout
         elif conditions.at_end and self.cell.variant.host_calls:
             layout = Layout(only="")  # the arrays move, in case the launcher has kept their addresses
