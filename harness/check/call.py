@@ -10,6 +10,7 @@ from typing import Any
 from harness import dtypes
 from harness.check.cpu_call import on_cpu
 from harness.check.inputs import as_passed
+from harness.check.operators import Backward
 from harness.check.usercode import UserCode, blame
 from harness.check.workspace import Staged
 from harness.compiler.nvrtc import INSTALL
@@ -86,12 +87,13 @@ class Call:
             if name in tensors:
                 arguments[name] = sys.modules["cupy"].from_dlpack(tensors[name]) if for_cupy else tensors[name]
         arguments = {dict(self._function.renamed).get(name, name): value for name, value in arguments.items()}
+        target = self._target.repeated() if timed and isinstance(self._target, Backward) else self._target
 
         def run() -> None:
             backends = self._torch.backends
             backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = self._tf32
             try:
-                returned = self._target(**arguments)
+                returned = target(**arguments)
             except (Exception, SystemExit) as error:
                 self._device.finish()  # if the GPU faulted, that is the cause
                 raise blame(self._function, error, Reason.CRASH) from None

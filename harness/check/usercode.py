@@ -15,6 +15,7 @@ from typing import Any, Protocol
 from harness.check.kernel_errors import kernel_error
 from harness.check.missing_gpu import needs_gpu
 from harness.check.observer import observer
+from harness.check.operators import Backward, Operator
 from harness.errors import shown
 from harness.files import read_text
 from harness.reads import Reads
@@ -72,18 +73,20 @@ class UserCode:
             if "torch" in function.imports:
                 importlib.import_module("torch")  # which takes seconds that are not the user's
             observer()
-            if fresh or function.path not in self._modules:
-                self.watchdog.python(function, max(timeout, LEAST_SECONDS))
+            self.watchdog.python(function, max(timeout, LEAST_SECONDS))
+            if function.module is None and (fresh or function.path not in self._modules):
                 self._modules[function.path] = self._execute(function.path)
             self._put_first(function.path.parent)
-            target: Callable[..., Any] = getattr(self._modules[function.path], function.name)
+            target: Callable[..., Any] = (
+                Operator(function) if function.is_operator else getattr(self._modules[function.path], function.name)
+            )
         except (Exception, SystemExit) as error:
             blamed = blame(function, error, reason)
             blamed.while_loading = True
             raise blamed from None
         finally:
             self.watchdog.harness()
-        return target
+        return Backward(function, target) if function.gradients else target
 
     def _execute(self, path: Path) -> ModuleType:
         """Run a file as a module. Its bytecode is not used, as that can outlive an edit within the same second."""

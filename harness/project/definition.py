@@ -41,7 +41,7 @@ class Definitions:
     def of(self, variant: Variant) -> Definition | None:
         """Return None if one of its files cannot be read."""
         data_files = [path for arg in variant.args.values() if arg.file for path in arg.file.candidates]
-        modules = [function.path for function in variant.functions]
+        modules = [function.path for function in variant.functions if function.module is None]
         self.python_and_data.update(data_files, modules)
         try:
             code, source = self._code(variant.source, variant.include, variant.options)

@@ -65,6 +65,8 @@ def as_in_working_tree(reads: Iterable[Read], tree: Tree | None) -> Reads:
 
 @lru_cache(maxsize=1024)
 def own_file(function: Function) -> Reads:
+    if function.module is not None:
+        return frozenset()
     return as_in_working_tree([Read(Use.MODULE, str(function.path))], function.tree)
 
 

@@ -29,6 +29,7 @@ from harness.suite.flags import read_options
 from harness.suite.functions import read_file, read_function
 from harness.suite.marks import refuse_marks
 from harness.suite.model import Function, Ship, Suite, Tree, Variant
+from harness.suite.operators import backward_variant, read_call
 from harness.suite.plan import make_plan
 from harness.suite.scope import Scope
 from harness.suite.steps import read_host_step, read_step
@@ -60,6 +61,7 @@ VARIANT_KEYS = (
     "launch",
     "host",
     "call",
+    "backward",
     "expect",
     "precision",
     "accumulate",
@@ -93,7 +95,7 @@ def load_suite(path: Path, tree: Tree | None = None, default_build: Build | None
     if not nodes:
         raise keys["variants"].error("variants is empty. Add one, with a launch, a host or a call.")
     case_axes = {name for case in check + bench for name in case}
-    variants = {name: _read_variant(node, keys, folder, case_axes, tree, missing_ok) for name, node in nodes.items()}
+    variants = {name: _read_variant(node, keys, path, case_axes, tree, missing_ok) for name, node in nodes.items()}
     suite = Suite(
         name=keys["name"].text() if "name" in keys else path.stem,
         path=path.absolute(),
@@ -164,8 +166,9 @@ def _items(keys: dict[str, Node], key: str) -> list[Node]:
 
 
 def _read_variant(
-    node: Node, suite: dict[str, Node], folder: Path, case_axes: set[str], tree: Tree | None, missing_ok: bool
+    node: Node, suite: dict[str, Node], path: Path, case_axes: set[str], tree: Tree | None, missing_ok: bool
 ) -> Variant:
+    folder = path.absolute().parent
     own = Node(node.place, f'variant "{node.name}"', node.value).mapping(VARIANT_KEYS)
     keys = suite | own
 
@@ -197,7 +200,8 @@ def _read_variant(
     default_group = reference.name + (f" in {precision}" if precision else "")
     if "reference" in suite and function(suite["reference"]).path != reference.path:
         default_group = f"{reference.path.stem}.{default_group}"
-    return Variant(
+    names = {*case_axes, *let, *(axis for axes in configurations for axis in axes)}
+    variant = Variant(
         name=node.name,
         place=node.place,
         source=source,
@@ -216,7 +220,7 @@ def _read_variant(
             *(read_step(step, args) for step in _items(own, "launch")),
             *(read_host_step(step, args) for step in _items(own, "host")),
         ),
-        call=function(own["call"]) if "call" in own else None,
+        call=read_call(own["call"], path.absolute(), args, names, tree, missing_ok) if "call" in own else None,
         expect=tuple(Reason(item.choice(FAULTS)) for item in _items(own, "expect")),
         precision=precision,
         accumulate=dtypes.PRECISIONS[_precision(own["accumulate"])] if "accumulate" in own else None,
@@ -228,6 +232,7 @@ def _read_variant(
         timeout=_read_timeout(keys["timeout"]) if "timeout" in keys else DEFAULT_TIMEOUT,
         compiler=_compiler(keys),
     )
+    return backward_variant(variant, own) if "backward" in own else variant
 
 
 def _compiler(keys: dict[str, Node]) -> str:

@@ -49,9 +49,16 @@ class Function:
     digest: str  # of the function's code, less its comments and layout
     tree: Tree | None = None  # None for the working tree
     renamed: tuple[tuple[str, str], ...] = ()  # for a call under another suite: that suite's names, with its own
+    module: str | None = None  # for an operator with no file, whose `path` is the suite's: the module to import, or ""
+    returns: tuple[str, ...] = ()  # the `out` arguments in order, for an operator or a backward pass
+    gradients: tuple[str, ...] = ()  # the inputs by which it is differentiated, if it stands for its backward pass
+
+    @property
+    def is_operator(self) -> bool:
+        return self.name.startswith("torch.ops.")
 
     def __str__(self) -> str:
-        return f"{shown(self.path)}:{self.name}"
+        return f"{shown(self.path)}:{self.name}" if self.module is None else self.name
 
 
 @dataclass(frozen=True)

@@ -261,6 +261,8 @@ def _on_files_of_head(old: Variant, equivalence: Equivalence) -> Variant | None:
             continue
         if not (variant.call and old.call):
             return replace(old, source=variant.source, include=variant.include, place=variant.place)
+        if old.call.returns:  # an operator or a backward pass, whose parameters come from the suite
+            return replace(old, call=replace(old.call, path=variant.call.path, tree=variant.call.tree))
         with contextlib.suppress(HarnessError):  # the function is gone
             node = Node(variant.call.place, "call", f"{variant.call.path.name}:{old.call.name}")
             return replace(old, call=read_function(node, variant.call.path.parent, variant.call.tree))

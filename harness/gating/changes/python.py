@@ -129,7 +129,7 @@ class PythonChanges:
         return is_inputs and self._answer_alike(head, "inputs", base)
 
     def _read_alike(self, head: Function, base: Function) -> bool:
-        if head.name != base.name or own_file(head) != own_file(base):
+        if (head.name, head.module) != (base.name, base.module) or own_file(head) != own_file(base):
             return False
         ours, theirs = self.head.files(head), self.base.files(base)
         reads = self.head.reads(head) | self.base.reads(base)

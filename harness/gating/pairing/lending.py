@@ -110,7 +110,7 @@ def _lent(suite: Suite, head: Path, base: Path, supplied: set[str]) -> Suite:
             if folder.is_relative_to(head):
                 counterpart(folder).mkdir(parents=True, exist_ok=True)
         for function in variant.functions:
-            is_own = function.path.is_relative_to(head) and function.path.is_file()
+            is_own = function.path.is_relative_to(head) and function.path.is_file() and not function.is_operator
             if is_own and _supply(function, counterpart(function.path), base, is_code=function is variant.call):
                 supplied.add(str(function.path.relative_to(head)))
     return replace(load_suite(path, Tree(base, head), suite.build), name=suite.name)
