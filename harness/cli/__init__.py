@@ -10,6 +10,7 @@ import typer
 from harness import __version__
 from harness.cli import (
     bisect,
+    capture,
     choose,
     combine,
     comment,
@@ -31,6 +32,7 @@ from harness.text import printable
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (
     bisect.bisect,
+    capture.capture,
     choose.choose,
     combine.combine,
     comment.comment,

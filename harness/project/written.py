@@ -42,7 +42,14 @@ def as_written(variant: Variant) -> Fingerprint:
 
 def signature(function: Function | None) -> Hashable:
     if function and function.returns:
-        return function.name, function.required, function.optional, function.module, function.returns, function.gradients
+        return (
+            function.name,
+            function.required,
+            function.optional,
+            function.module,
+            function.returns,
+            function.gradients,
+        )
     return function and (function.name, function.required, function.optional)
 
 

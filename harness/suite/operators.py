@@ -51,7 +51,9 @@ def backward_variant(forward: Variant, own: dict[str, Node]) -> Variant:
     """The variant whose inputs include the gradients of `forward`'s outputs, and whose outputs are its gradients."""
     node, call = own["backward"], forward.call
     if call is None:
-        raise node.error("backward needs a call, which torch can differentiate. Launch a gradient's kernel as any other.")
+        raise node.error(
+            "backward needs a call, which torch can differentiate. Launch a gradient's kernel as any other."
+        )
     gradients = tuple(dict.fromkeys(item.text() for item in node.items()))
     returns = tuple(name for name in _outputs(forward.args) if name not in map(gradient_name, gradients))
     _refuse_unfit(node, forward, gradients, returns)

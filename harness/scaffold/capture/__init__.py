@@ -1,0 +1,1 @@
+"""`harness capture`: run a program, and write a suite from its calls of one operator."""
