@@ -18,7 +18,6 @@ from harness.scaffold.capture.choice import Form
 from harness.scaffold.capture.hook.recorder import MOST_ARRAY_BYTES
 from harness.scaffold.writer import Mark
 from harness.suite.values import MAX_DIMENSIONS, row_major
-from harness.text import format_size
 
 # Random floats keep to the range that the program's lay in, since a logarithm or a root may need that.
 _INITS = {"unit": "uniform(0.05, 0.95)", "positive": "uniform(0.1, 2)", "negative": "uniform(-2, -0.1)"}
@@ -134,7 +133,7 @@ class Arguments:
             self.notes.append(f"{name} starts from random numbers, since what it held may have been unused memory.")
             return {}
         if not is_whole:
-            limit = format_size(MOST_ARRAY_BYTES)
+            limit = f"{MOST_ARRAY_BYTES >> 20} MiB"
             return {"file": Mark(f"{name} has over {limit} of integers. Name a .npy file of them, or use init.")}
         if len({(each.content, each.dtype, each.shape) for each in tensors}) == 1:
             key = name if self._first == 1 else f"{name}.{self._first}"

@@ -12,7 +12,6 @@ import msgspec
 from harness import dtypes
 from harness.scaffold.capture.hook.recorder import MOST_ARRAY_BYTES
 from harness.suite.values import MAX_DIMENSIONS, row_major
-from harness.text import format_size
 
 
 @dataclass
@@ -108,7 +107,7 @@ class Call:
                 return f"{name} {each.flaw}"
         for name, each in self.arrays.items():
             if each.is_integer and each.content is None and not each.is_written:
-                return f"{name} is too large to keep, as the limit is {format_size(MOST_ARRAY_BYTES)}"
+                return f"{name} is too large to keep, as the limit is {MOST_ARRAY_BYTES >> 20} MiB"
         return None
 
 

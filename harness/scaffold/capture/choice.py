@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from harness.results import grouped
 from harness.scaffold.capture.calls import Call, Tensor
-from harness.text import format_size
 
 MOST_KEPT_BYTES = 2**26
 _MOST_FORMS = 4
@@ -62,7 +61,7 @@ def choose(calls: Sequence[Call]) -> tuple[list[Form], Counter[str]]:
                 kept = more
                 fitting.append(call)
             else:
-                left_out[f"the kept data would exceed {format_size(MOST_KEPT_BYTES)}"] += call.times
+                left_out[f"the kept data would exceed {MOST_KEPT_BYTES >> 20} MiB"] += call.times
         for call in set(group) - {*check, *bench}:
             left_out["they have other sizes or scalars than the cases"] += call.times
         if fitting:
@@ -138,5 +137,16 @@ def _for_bench(calls: Sequence[Call], most: int) -> list[Call]:
     work = {group[0]: _times(group) * group[0].size for group in groups}
     least = _SLIGHT * max(work.values())
     busiest = sorted((call for call in work if work[call] >= least), key=lambda call: -work[call])
-    largest = max(work, key=lambda call: (call.size, work[call]))
-    return sorted(list(dict.fromkeys([largest, *busiest]))[:most], key=lambda call: call.size)
+    chosen = [max(work, key=lambda call: (call.size, work[call]))]
+    for call in busiest:
+        if len(chosen) < most and not any(_is_alike(call, other) for other in chosen):
+            chosen.append(call)
+    return sorted(chosen, key=lambda call: call.size)
+
+
+def _is_alike(one: Call, other: Call) -> bool:
+    """Whether they have the same types, and no length differs by half or more."""
+    pairs = [(each, other.arrays[name]) for name, each in one.arrays.items()]
+    lengths = (pair for ours, theirs in pairs for pair in zip(ours.shape, theirs.shape, strict=True))
+    same_types = all(ours.dtype == theirs.dtype for ours, theirs in pairs)
+    return same_types and all(max(pair) <= 1.5 * min(pair) for pair in lengths)

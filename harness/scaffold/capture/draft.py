@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError, NoAnswerError, shown
+from harness.results import Value
 from harness.scaffold.capture.arguments import Arguments, KeptData
 from harness.scaffold.capture.calls import Recording
 from harness.scaffold.capture.choice import MOST_KEPT_BYTES, Form, choose
@@ -47,7 +48,7 @@ def draft(recording: Recording, records: Path, op: Target, reference: Target | N
     forms, left_out = choose(recording.calls)
     if not forms:
         raise NoAnswerError(
-            f"The integer arrays of a call of {op} exceed {format_size(MOST_KEPT_BYTES)}. Capture smaller calls."
+            f"The integer arrays of a call of {op} exceed {MOST_KEPT_BYTES >> 20} MiB. Capture smaller calls."
         )
     op = replace(op, module=next((call.module for call in recording.calls if call.module), op.module))
     data = KeptData(records, files.data.name)
@@ -91,8 +92,9 @@ def _suite(
     }
     for number, (name, form) in enumerate(named.items(), 1):
         arguments, is_alone = declared[name], len(named) == 1
+        told_apart: dict[str, Value] = {} if is_alone else {"form": number}
         for kind, calls in (("check", form.check), ("bench", form.bench)):
-            cases[kind] += [({} if is_alone else {"form": number}) | arguments.case(call) for call in calls]
+            cases[kind] += [(told_apart | arguments.case(call)) or {"seed": 0} for call in calls]
         variant: dict[str, object] = {"call": _call(form, op, files.calls.name, f"run_{name}")}
         if not is_alone:
             variant |= {"where": f"form == {number}", "group": name}

@@ -54,10 +54,11 @@ class PythonFile:
             functions.insert(0, _REBUILT.format(initialise=_INITIALISE if self._library == "torch" else ""))
         libraries = sorted(({"cupy", "numpy", "torch"} & _names("".join(functions))) | ({self._library} - {"numpy"}))
         imports = {name: module for call in self._calls for name, module in call.imports.items()}
-        own = [f"from {module} import {name}" for name, module in imports.items()]
+        top = self._target.name.partition(".")[0]
+        own = [f"from {module} import {name}" for name, module in imports.items() if name != top]
         if not self._target.is_operator:
-            own.append(f"from {self._target.module} import {self._target.name.partition('.')[0]}")
-        elif self._target.module not in ("", "torch"):
+            own.append(f"from {self._target.module} import {top}")
+        elif self._target.module.partition(".")[0] not in ("", "torch"):
             own.append(f"import {self._target.module} as _  # which registers the operator")
         found = {module: each for call in self._calls for module, each in call.folders.items()}
         folders = (found.get(module) for module in (self._target.module, *imports.values()))

@@ -44,7 +44,9 @@ class Target:
     def word(self) -> str:
         """A short name for variants."""
         words = self.name.split(".")
-        return (words[3] if self.is_operator else words[0] if words[-1] == "apply" else words[-1]).strip("_") or "op"
+        if self.is_operator:
+            return words[3].strip("_")
+        return words[0 if words[-1] in ("apply", "forward", "__call__") else -1].strip("_")
 
     def __str__(self) -> str:
         return self.name if self.is_operator else f"{self.module}:{self.name}"

@@ -187,10 +187,10 @@ def results(value: Any, path: str = "", name: str = "out") -> Iterator[tuple[str
     is_shallow = path.count("[") + path.count(".") < _DEEPEST
     if is_shallow and isinstance(value, Mapping) and all(type(key) is int or _is_word(key) for key in value):
         for key, item in value.items():
-            yield from results(item, f"{path}[{key!r}]", f"{name}_{key}")
+            yield from results(item, f"{path}[{key!r}]", key if _is_word(key) else f"{name}_{key}")
     elif is_shallow and dataclasses.is_dataclass(value):
         for field in dataclasses.fields(value):
-            yield from results(getattr(value, field.name), f"{path}.{field.name}", f"{name}_{field.name}")
+            yield from results(getattr(value, field.name), f"{path}.{field.name}", field.name)
     elif is_shallow and isinstance(value, (list, tuple)) and len(value) <= MOST_ITEMS:
         for at, item in enumerate(value):
             yield from results(item, f"{path}[{at}]", f"{name}_{at}")
