@@ -16,6 +16,8 @@ from typing import Any
 from .recorder import Invocation, Recorder
 from .spelling import importable_name
 
+__tracebackhide__ = True  # for pytest
+
 
 def watch(recorder: Recorder) -> None:
     """A finder would miss the modules that pytest's own finder loads. Every import passes through this function."""

@@ -22,6 +22,7 @@ from typing import Any
 from .arrays import Array, Snapshot, as_array
 from .spelling import Spelling, as_keyword, importable_name, results
 
+__tracebackhide__ = True  # for pytest
 MOST_ARRAY_BYTES = 2**24  # of an integer array that is kept
 _MOST_SAVED_BYTES = 2**30  # by one process, of which a few arrays go into the suite
 _MOST_CALLS = 1000  # distinct ones of a form, after which only a new largest or smallest is recorded
