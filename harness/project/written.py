@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from harness.errors import Place
 from harness.suite.expr import Expr
-from harness.suite.model import Function, Variant
+from harness.suite.model import Base, Function, Variant
 from harness.suite.values import Scalar
 
 JUDGING = ("precision", "accumulate", "expect", "timeout")
@@ -40,16 +40,10 @@ def as_written(variant: Variant) -> Fingerprint:
     )
 
 
-def signature(function: Function | None) -> Hashable:
-    if function and function.returns:
-        return (
-            function.name,
-            function.required,
-            function.optional,
-            function.module,
-            function.returns,
-            function.gradients,
-        )
+def signature(function: Function | Base | None) -> Hashable:
+    if isinstance(function, Function) and function.returns:
+        binding = function.module, function.returns, function.gradients
+        return function.name, function.required, function.optional, binding
     return function and (function.name, function.required, function.optional)
 
 

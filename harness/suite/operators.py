@@ -73,17 +73,16 @@ def backward_variant(forward: Variant, own: dict[str, Node]) -> Variant:
         forward,
         args=args,
         call=differentiated(call),
-        reference=differentiated(forward.reference),
+        reference=differentiated(forward.reference) if isinstance(forward.reference, Function) else forward.reference,
         cost=forward.cost if "cost" in own else {},
         group=forward.group if "group" in own else f"{forward.group} backward to {', '.join(gradients)}",
     )
 
 
 def _refuse_unfit(node: Node, forward: Variant, gradients: tuple[str, ...], returns: tuple[str, ...]) -> None:
-    assert forward.call is not None
     if not gradients or not returns:
         raise node.error("backward needs the inputs to differentiate by, as in [x, w], and an argument with role: out.")
-    for function in (forward.call, forward.reference):
+    for function in (each for each in (forward.call, forward.reference) if isinstance(each, Function)):
         if "torch" not in function.imports:
             raise node.error(f"backward differentiates {function} with torch, which that file does not import.")
         taken = [forward.args[name] for name in function.required + function.optional if name in forward.args]
