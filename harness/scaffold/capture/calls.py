@@ -117,6 +117,7 @@ class Recording:
     skipped: Counter[str] = field(default_factory=Counter)  # the number of calls that are not among them, by the reason
     events: set[str] = field(default_factory=set)  # "started" if a Python has run, and "patched" if it had the operator
     missing: str | None = None  # why its module has no such function
+    libraries: set[Path] = field(default_factory=set)  # the compiled ones that were loaded, less Python's own
 
 
 def read_recording(folder: Path) -> Recording:
@@ -136,6 +137,8 @@ def read_recording(folder: Path) -> Recording:
                         recording.skipped[reason] += 1
                     case {"event": "missing", "reason": reason}:
                         recording.missing = reason
+                    case {"event": "libraries", "paths": paths}:
+                        recording.libraries.update(map(Path, paths))
                     case {"event": event}:
                         recording.events.add(event)
     for key, call in sorted(calls.items()):

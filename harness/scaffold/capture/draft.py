@@ -1,12 +1,13 @@
 """From a program's calls to the files of a suite, and to what the user is told about them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError, NoAnswerError, shown
+from harness.project.build.source import project_root
 from harness.results import Value
 from harness.scaffold.capture.arguments import Arguments, KeptData
 from harness.scaffold.capture.calls import Recording
@@ -14,9 +15,13 @@ from harness.scaffold.capture.choice import MOST_KEPT_BYTES, Form, choose
 from harness.scaffold.capture.functions import PythonFile
 from harness.scaffold.capture.program import Target
 from harness.scaffold.writer import Mark, to_yaml
+from harness.settings import Build, build_setting
 from harness.suite.marks import MARK
 from harness.suite.operators import gradient_name
 from harness.text import counted, format_size, listed
+
+_IN_PLACE = "python setup.py build_ext --inplace"
+_WITH_PIP = 'pip install --no-build-isolation --no-deps --target "$HARNESS_PREFIX" .'
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,9 @@ def draft(recording: Recording, records: Path, op: Target, reference: Target | N
     named = {op.word if number == 1 else f"{op.word}_{number}": form for number, form in enumerate(forms, 1)}
     declared = {name: Arguments(form, forms, data) for name, form in named.items()}
     suite = _suite(named, declared, op, reference, files)
-    text = to_yaml(suite, f"Written by harness capture from the calls of {op}.")
     folder = files.suite.parent.resolve()
+    build, about_build = _build(recording.libraries, folder)
+    text = to_yaml(build | suite, f"Written by harness capture from the calls of {op}.")
     texts = {files.suite: text, files.calls: PythonFile(op, _prefixed("run", named)).text(folder)}
     if reference:
         texts[files.reference] = PythonFile(reference, _prefixed("expect", named), is_reference=True).text(folder)
@@ -70,9 +76,22 @@ def draft(recording: Recording, records: Path, op: Target, reference: Target | N
         f"{cases['bench']} to time.",
         *(f"Left out {counted(count, 'call')}: {why}." for why, count in (left_out + recording.skipped).most_common()),
         *dict.fromkeys(note for name, form in named.items() for note in (*declared[name].notes, *_notes(form))),
+        *about_build,
         *_kept(data, files),
     ]
     return Draft(contents, report, is_complete=MARK not in text)
+
+
+def _build(libraries: Collection[Path], folder: Path) -> tuple[dict[str, str], list[str]]:
+    """A gate must build each side, if the program has loaded a library that was compiled within the project."""
+    root = project_root(Build("", next(each for each in (folder, *folder.parents) if each.is_dir())))
+    own = sorted(each for each in libraries if each.is_relative_to(root))
+    if not own or build_setting(folder):
+        return {}, []
+    if not (root / "setup.py").is_file():
+        return {}, [f"The program loaded {shown(own[0])}. For a gate, add the command that builds it as build:."]
+    command = _WITH_PIP if own[0].is_relative_to(root / "src") else _IN_PLACE
+    return {"build": command}, [f"The program loaded {shown(own[0])}, so the suite builds the project first."]
 
 
 def _prefixed(verb: str, named: dict[str, Form]) -> dict[str, Form]:

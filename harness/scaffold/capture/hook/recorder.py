@@ -6,6 +6,7 @@ Each process appends lines of JSON to a file of its own. `calls.py`, one folder 
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import importlib.util
 import json
@@ -118,6 +119,8 @@ class Recorder:
             self._describe_content(pending, pending.snapshots, [as_array(value) for _, _, value in parts])
             self._describe_results(pending, parts)
             self.log("call", key=pending.key, call=pending.description | self._origins(pending.spelling))
+            if not self._recorded:
+                self.log("libraries", paths=_own_libraries())
             self._recorded.add(pending.key)
         self.log("count", key=pending.key)
         for _, _, value in parts:
@@ -170,7 +173,8 @@ class Recorder:
 
     def _origins(self, spelling: Spelling) -> dict[str, Any]:
         modules = [self.module, *spelling.imports.values(), *(self._reference or [])[:1]]
-        return {"module": self.module, "folders": {module: _folder_of(module) for module in modules if module}}
+        folders = {module: _folder_of(module) for module in modules if module}
+        return {"module": self.module, "folders": folders}
 
 
 def _arguments(spelling: Spelling, invocation: Invocation) -> list[str]:
@@ -212,5 +216,18 @@ def _folder_of(module: str) -> str | None:
     if not (found := next(iter(packages or [file]), None)) or not Path(found).exists():
         return ""
     folder = Path(found).resolve().parent
-    libraries = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    return "" if any(folder.is_relative_to(Path(each).resolve()) for each in libraries) else str(folder)
+    return "" if f"{folder}/".startswith(_installed()) else str(folder)
+
+
+@functools.cache
+def _installed() -> tuple[str, ...]:
+    folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    return tuple(f"{Path(each).resolve()}/" for each in folders)
+
+
+def _own_libraries() -> list[str]:
+    """The compiled libraries that this process has loaded, other than those that are installed for its Python."""
+    with contextlib.suppress(OSError):
+        mapped = {line.partition("/")[2] for line in Path("/proc/self/maps").read_text(errors="replace").splitlines()}
+        return sorted(f"/{each}" for each in mapped if each.endswith(".so") and not f"/{each}".startswith(_installed()))
+    return []
