@@ -264,11 +264,11 @@ except ValueError:
     assert made.is_complete
     assert made.report[:6] == [
         "Saw 1103 calls of ops:scale, and chose 8 cases to check and 1 to time.",
-        "Left out 992 calls: they have other sizes or scalars than the cases.",
+        "Left out 992 calls: the cases have other sizes or scalars.",
         "Left out 100 calls: 1000 different calls had been recorded.",
-        "Left out 1 call: they returned and changed no element.",
+        "Left out 1 call: no element was returned or changed.",
         "Left out 1 call: options is an object of type object.",
-        "Left out 1 call: it raised an exception.",
+        "Left out 1 call: the operator raised an exception.",
     ]
 
 
@@ -333,3 +333,34 @@ def test_an_interrupted_command_is_stopped_and_still_gives_a_suite(tmp_path):
     assert load_suite(tmp_path / "suite.yaml").check
     with pytest.raises(ProcessLookupError):
         os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+ON_GPU = """\
+import cupy, numpy, torch, triton, triton.language as tl
+
+@triton.jit
+def take(x, index, y, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + at, tl.load(x + tl.load(index + at, at < n, 0)), at < n)
+
+def mixed(x, lengths):
+    return x * int(lengths.numpy().sum())
+
+twice = cupy.RawKernel('''extern "C" __global__ void twice(int n, const int* x, float* y) {
+    if (threadIdx.x < n) y[threadIdx.x] = 2 * x[threadIdx.x];
+}''', "twice")
+"""
+ON_GPU_CALLS = {
+    "take": "take[lambda meta: (triton.cdiv(100, meta['BLOCK']),)](x, torch.arange(100).cuda(), x * 0, 100, BLOCK=64)",
+    "mixed": "mixed(x.requires_grad_(), torch.tensor([1, 2])).sum().backward()",
+    "twice": "twice((1,), (32,), (numpy.int32(20), cupy.arange(20, dtype='int32'), cupy.zeros(20, 'float32')))",
+}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ON_GPU_CALLS)
+def test_a_program_on_a_gpu(tmp_path, name):
+    program = f"from ops import *\nx = torch.randn(100, device='cuda')\n{ON_GPU_CALLS[name]}"
+    assert capture(tmp_path, program, f"ops:{name}", {"ops.py": ON_GPU}).is_complete
+    finished = run("suite.yaml", "--only-gpu", device="cuda", cwd=tmp_path)
+    assert (finished.code, finished.results()) == (0, {"passed"}), finished.output

@@ -3,6 +3,7 @@
 import pytest
 from support import run
 
+from harness.check.operators import Backward
 from harness.errors import HarnessError
 from harness.suite.load import load_suite
 
@@ -35,7 +36,28 @@ def note(letter):
     with open(os.environ["PASSES"], "a") as file:
         file.write(letter)
 """
-REFERENCE = "import torch\ndef scale(x, w, gain):\n    return gain * x * w\ndef in_place(x, w, y):\n    pass\n"
+REFERENCE = """\
+import torch
+
+def scale(x, w, gain):
+    return gain * x * w
+
+def in_place(x, w, y):
+    pass
+
+def top(self):
+    return {"value": self.amax(1), "at": self.argmax(1)}
+"""
+OVERLOADED = """\
+reference: reference.py:top
+cases: {check: {n: 9}}
+let: {dim: 1}
+args:
+  self: {dtype: float32, shape: [n, 7]}
+  value: {dtype: float32, shape: n, role: out}
+  at: {dtype: int64, shape: n, role: out}
+variants: {max: {call: torch.ops.aten.max}}
+"""
 SUITE = """\
 reference: reference.py:scale
 cases: {check: {n: 100}}
@@ -62,40 +84,34 @@ def test_operators_and_their_gradients_are_checked(tmp_path, device):
   no_gradient: {call: "ops.py:detached", backward: x}
   unregistered: {call: torch.ops.mine.absent}
 """
-    finished = run(write(tmp_path, variants), device=device)
-    assert finished.results("by_module") == finished.results("by_file") == {"passed"}, finished.output
+    (tmp_path / "aten.yaml").write_text(OVERLOADED)
+    finished = run(write(tmp_path, variants), tmp_path / "aten.yaml", device=device)
+    for name in ("by_module", "by_file", "aten"):
+        assert finished.results(name) == {"passed"}, finished.output
     assert finished.results("wrong_gradient") == {"mismatch"}
     assert "grad_w" in finished.of("wrong_gradient")[0]["message"]
     assert "none of its outputs has a gradient" in finished.of("no_gradient")[0]["message"]
     assert "MODULE:torch.ops.mine.absent" in finished.of("unregistered")[0]["message"]
 
 
-def test_an_operator_of_torch_takes_its_overload_by_names(tmp_path):
-    (tmp_path / "reference.py").write_text("def top(self):\n    return {'value': self.max(1), 'at': self.argmax(1)}\n")
-    (tmp_path / "suite.yaml").write_text("""\
-reference: reference.py:top
-cases: {check: {n: 9}}
-let: {dim: 1}
-args:
-  self: {dtype: float32, shape: [n, 7]}
-  value: {dtype: float32, shape: n, role: out}
-  at: {dtype: int64, shape: n, role: out}
-variants: {max: {call: torch.ops.aten.max}}
-""")
-    finished = run(tmp_path / "suite.yaml")
-    assert finished.results() == {"passed"}, finished.output
+def test_only_the_first_timed_call_makes_the_forward_pass(tmp_path):
+    import torch
+
+    call = load_suite(write(tmp_path, '  one: {call: "ops.py:counted", backward: w}\n')).variants[0].call
+    forwards = []
+    timed = Backward(call, lambda x, w: forwards.append(1) or x * w).repeated()
+    x = torch.arange(3.0)
+    found = [timed(x=x, w=torch.ones(3), grad_y=x)["grad_w"].tolist() for _ in range(3)]
+    assert (found, len(forwards)) == ([[0, 1, 4]] * 3, 1)
 
 
-@pytest.mark.parametrize("gpu", ["fake", pytest.param("real", marks=pytest.mark.gpu)])
-def test_a_backward_pass_is_timed_without_the_forward_pass(tmp_path, gpu, request):
-    if gpu == "fake":
-        request.getfixturevalue("fake_gpu")
+@pytest.mark.gpu
+def test_a_backward_pass_is_timed_without_the_forward_pass(tmp_path):
     path = write(tmp_path, '  both: {call: "ops.py:counted", backward: [x, w]}\n', SUITE.replace("check", "bench"))
     finished = run(path, "--only-gpu", device="cuda", env={"PASSES": str(tmp_path / "passes")})
     assert finished.code == 0 and finished.cells[0]["timing"], finished.output
     passes = (tmp_path / "passes").read_text()
-    assert passes.count("f") <= 6
-    assert gpu == "fake" or passes.count("b") > 20
+    assert passes.count("b") >= passes.count("f") + 20
 
 
 @pytest.mark.parametrize(

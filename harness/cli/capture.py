@@ -25,6 +25,7 @@ def capture(
     force: Annotated[bool, Option("--force", help="Overwrite the suite and the files beside it.")] = False,
 ) -> None:
     """Run a program, and write a suite from its calls of one operator."""
+    from harness.project.git import git
     from harness.scaffold.capture.calls import read_recording
     from harness.scaffold.capture.draft import Files, draft, no_calls
     from harness.scaffold.capture.program import Target, run_program
@@ -50,6 +51,9 @@ def capture(
     for path, content in reversed(made.contents.items()):
         write_atomically(path, content)
     lines = [*made.report, f"Wrote {', '.join(map(shown, made.contents))}."]
+    for path in made.contents:
+        if git(path.absolute().parent, "check-ignore", "--", path.name):
+            lines.append(f"Git ignores {shown(path)}, which the suite needs. Commit it with git add --force.")
     if ending:
         lines.append(f"The command {ending}, so the suite has only the calls that it had made by then.")
     task = "Next:" if made.is_complete else "Some lines are left to fill in. To list them:"

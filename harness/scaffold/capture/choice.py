@@ -11,7 +11,7 @@ MOST_KEPT_BYTES = 2**26
 _MOST_FORMS = 4
 _MOST_CHECKS = 8
 _MOST_BENCHES = 3
-_SMALL = 2**18  # elements of all arrays, which the CPU device checks quickly
+_SMALL = 2**20  # elements of all arrays, which the CPU device checks quickly
 _LARGE = 2**22
 _SLIGHT = 0.01  # of the largest share of the work
 
@@ -48,7 +48,7 @@ def choose(calls: Sequence[Call]) -> tuple[list[Form], Counter[str]]:
     groups = _by_form(without({call: call.flaw for call in calls}))
     most = 1 if groups[0][0].flaw else _MOST_FORMS
     for group in groups[most:]:
-        left_out["their arguments have a rarer form, such as another rank or a None"] += _times(group)
+        left_out["the arguments have a rarer form, such as another rank or a None"] += _times(group)
     forms: list[Form] = []
     kept: dict[str, int] = {}
     for group in groups[:most]:
@@ -63,7 +63,7 @@ def choose(calls: Sequence[Call]) -> tuple[list[Form], Counter[str]]:
             else:
                 left_out[f"the kept data would exceed {MOST_KEPT_BYTES >> 20} MiB"] += call.times
         for call in set(group) - {*check, *bench}:
-            left_out["they have other sizes or scalars than the cases"] += call.times
+            left_out["the cases have other sizes or scalars"] += call.times
         if fitting:
             forms.append(Form(group, *([call for call in each if call in fitting] for each in (check, bench))))
     return forms, left_out
@@ -83,7 +83,7 @@ def _idleness(call: Call, same_form: Sequence[Call]) -> str | None:
         return None
     names = (name for name, each in call.arrays.items() if each.count)
     is_written = any(other.arrays[name].is_written for name in names for other in (call, *same_form))
-    return None if is_written else "they returned and changed no element"
+    return None if is_written else "no element was returned or changed"
 
 
 def _for_check(calls: Sequence[Call], most: int) -> list[Call]:

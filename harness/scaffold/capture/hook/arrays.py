@@ -91,6 +91,6 @@ def as_array(value: Any) -> Array | None:
             if library == "torch" and (str(value.layout) != "torch.strided" or value.is_nested):
                 return None
             if library == "torch" and (value.is_meta or type(value).__name__ == "FakeTensor"):
-                raise ValueError("its tensors had no data")
+                raise ValueError("the tensors had no data")
             return Array(value, library)
     return None

@@ -73,7 +73,7 @@ class Recorder:
             try:
                 returned = function(*invocation.args, **invocation.kwargs)
             except Exception:
-                self.log("skipped", reason="it raised an exception")
+                self.log("skipped", reason="the operator raised an exception")
                 raise
             if pending:
                 self._guarded(self._after, pending, None if invocation.grid else returned)
