@@ -6,10 +6,11 @@ worker's sampling, the gate's fresh processes, the lock, and a fleet's slots.
 
 import fcntl
 import json
+import math
 import os
 import random
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -38,7 +39,10 @@ class FakeGpus:
     """The tests' side. A process that has `env` in its environment sees these GPUs."""
 
     def __init__(self, folder, models=("Simulated GPU",), microseconds="work", sm_count=132, exclusive=False):
-        """A launch takes as long as the expression `microseconds` says. It may use the launch's scalar arguments."""
+        """A launch takes as long as the expression `microseconds` says. It may use the launch's scalar arguments.
+
+        Of a launcher's launch they are not known, and `work` is its number of threads.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "runtime.so").write_bytes(_runtime())
         self._log = folder / "timed.jsonl"
@@ -87,6 +91,13 @@ class FakeFactory(GpuFactory):
         chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(present)).split(",")
         return [present[number] for number in chosen if number in present]
 
+    @staticmethod
+    def current():
+        return 0
+
+    def made_current(self):
+        return nullcontext()
+
     def preload(self):
         pass
 
@@ -119,6 +130,17 @@ class FakeDevice(CpuDevice):
     def load(self, binary):
         return FakeProgram(super().load(binary), self.launches)
 
+    def load_launcher(self, binary, own_work):
+        launcher = super().load_launcher(binary, own_work)
+        execute = launcher.execution._launch
+
+        def noted(launch, arguments):
+            self.launches.append(launch)
+            execute(launch, arguments)
+
+        launcher.execution._launch = noted
+        return launcher
+
     def timer(self, options):
         return FakeTimer(self, options)
 
@@ -142,7 +164,7 @@ class FakeProgram:
 
 def _seconds(launch):
     scalars = {value.name: value.value for value in launch.values if isinstance(value, Scalar)}
-    return 1e-6 * eval(_settings()["microseconds"], {}, scalars)
+    return 1e-6 * eval(_settings()["microseconds"], {}, {"work": math.prod(launch.grid + launch.block)} | scalars)
 
 
 class FakeTimer:
@@ -169,7 +191,10 @@ class FakeTimer:
         yield
 
     def sample(self, jobs):
-        return Batch(tuple((self._seconds[job] * self._random.gauss(1, NOISE) + self.overhead, 1) for job in jobs))
+        """A call of 0 microseconds launches nothing. $FAKE_DISTURBANCE disturbs every batch."""
+        times = [self._seconds[job] * self._random.gauss(1, NOISE) for job in jobs]
+        disturbances = tuple(filter(None, [os.environ.get("FAKE_DISTURBANCE")]))
+        return Batch(tuple((seconds + self.overhead, int(seconds > 0)) for seconds in times), disturbances)
 
     def warnings(self, own_processes):
         return ()

@@ -40,7 +40,7 @@ enum { BINS, BY_PRODUCT, OTHER_BIN, SLOTS, OTHER_SLOTS };
 extern "C" __global__ void bins(int how, int n, const float* x, int* next, int* y) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (how >= SLOTS) y[atomicAdd(next, 1)] = i;
-    else y[i] = floorf(how == BY_PRODUCT ? x[i] * (1 / 3e-4f) : x[i] / 3e-4f) + (how == OTHER_BIN && i == 5);
+    else y[i] = floorf(how == BY_PRODUCT ? x[i] * (1 / 7e-6f) : x[i] / 7e-6f) + (how == OTHER_BIN && i == 5);
 }
 """
 SUMS = """\
@@ -210,6 +210,7 @@ def test_what_has_no_answer_says_why_and_what_to_do(gated):
     for name, cause in causes.items():
         (cell,) = cells_of(gated, name)
         assert cause in cell.message
+        assert cell.replay.startswith(f"harness gate --base {gated.base[:12]} ")
         assert f"Accept-Change: suite == '{name}'" in cell.message
         assert replace(gated, cells=(cell,), gaps=()).exit_code == (1 if name == "other_value" else 3)
     assert [gap.partition("/")[0] for gap in gated.gaps] == ["only_nans"]

@@ -70,13 +70,15 @@ class Handlers:
 
     def _checker(self, task: Task) -> Checker:
         self._enter(task.cell, task.gpu)
-        subject, data = self._load_fitting(task), self._data
+        subject, afresh = self._load_fitting(task), partial(self._load, task, fresh=True)
+        return Checker(self._trials, self._problems(task), task.cell, subject, afresh, task.mismatches)
+
+    def _problems(self, task: Task) -> CaseData | BaseProblems:
         if not isinstance(task.cell.variant.reference, Base):
-            return Checker(self._trials, data, task.cell, subject, partial(self._load, task, fresh=True))
+            return self._data
         base = task.against or task
         load, kept = partial(self._load_fitting, base), partial(self._expectations, base.number)
-        problems = BaseProblems(data, self._base_trials, base.cell, load, kept, is_itself=base is task)
-        return Checker(self._trials, problems, task.cell, subject, partial(self._load, task, fresh=True))
+        return BaseProblems(self._data, self._base_trials, base.cell, load, kept, is_itself=base is task)
 
     def _load_fitting(self, task: Task) -> Subject:
         plan = self._data.instance(task.cell, 0).plan
