@@ -61,10 +61,12 @@ def logarithm(x: torch.Tensor, k: int) -> torch.Tensor:
 class Layer(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.linear, self.gain, self.password = torch.nn.Linear(4, 3), 2.0, "swordfish"
+        self.gain, self.password = 2.0, "swordfish"
+        self.layers = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Tanh())
+        self.shifts = torch.nn.ParameterList([torch.randn(3)])
 
     def forward(self, x):
-        return {"y": self.linear(x) * self.gain}
+        return {"y": self.layers(x) * self.gain + self.shifts[0]}
 """
 REFERENCES = """\
 from lib.ops import gather, step

@@ -56,7 +56,8 @@ def _entry(start: str, value: object, depth: int) -> list[str]:
     if not isinstance(bare, Mapping | list | tuple) or not bare:
         return [_commented(line, comments)]
     is_section = isinstance(bare, Mapping) and (depth == 0 or _levels(bare) > 2)
-    if len(line) <= _WIDTH and len(comments) <= 1 and not is_section:
+    is_row = start == "-" and _levels(bare) == 1  # such as a case, which reads best on one line however long
+    if (len(line) <= _WIDTH or is_row) and len(comments) <= 1 and not is_section:
         return [_commented(line, comments)]
     lines = [_commented(f"{indent}{start}", own)]
     if isinstance(bare, Mapping):

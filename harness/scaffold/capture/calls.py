@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,7 +22,6 @@ class Tensor:
     strides: tuple[int, ...]  # in bytes, as the offset is
     offset: int = 0  # from an aligned address
     is_on_gpu: bool = False
-    has_gradient: bool = False
     is_written: bool = False
     overlaps: bool = False  # it is written, and lies among another argument's bytes
     signs: frozenset[str] = frozenset()
@@ -76,7 +75,7 @@ class Call:
     module: str
     folders: dict[str, str | None]
     times: int = 0
-    is_differentiated: bool = False
+    gradients: frozenset[str] = frozenset()  # the inputs that a backward pass has reached
 
     @property
     def size(self) -> int:
@@ -122,7 +121,7 @@ class Recording:
 
 def read_recording(folder: Path) -> Recording:
     recording, calls = Recording(), dict[str, Call]()
-    times, differentiated = Counter[str](), set()
+    times, gradients = Counter[str](), defaultdict[str, set[str]](set)
     for file in sorted(folder.glob("*.jsonl")):
         with file.open(encoding="utf-8") as lines:
             for record in (json.loads(line) for line in lines if line.endswith("\n")):  # a kill may cut the last one
@@ -131,8 +130,8 @@ def read_recording(folder: Path) -> Recording:
                         times[key] += 1
                     case {"event": "call", "key": key, "call": call}:
                         calls.setdefault(key, msgspec.convert(call, Call))
-                    case {"event": "backward", "key": key}:
-                        differentiated.add(key)
+                    case {"event": "backward", "key": key, "inputs": inputs}:
+                        gradients[key].update(inputs)
                     case {"event": "skipped", "reason": reason}:
                         recording.skipped[reason] += 1
                     case {"event": "missing", "reason": reason}:
@@ -142,6 +141,6 @@ def read_recording(folder: Path) -> Recording:
                     case {"event": event}:
                         recording.events.add(event)
     for key, call in sorted(calls.items()):
-        call.times, call.is_differentiated = max(times[key], 1), key in differentiated
+        call.times, call.gradients = max(times[key], 1), frozenset(gradients[key])
         recording.calls.append(call)
     return recording

@@ -167,8 +167,7 @@ def _reference(form: Form, reference: Target, files: Files, name: str) -> str | 
 
 def _differentiated(form: Form) -> list[str]:
     """The inputs that the program has asked the gradient of."""
-    calls = [call for call in form.calls if call.is_differentiated]
-    return [name for name in form.calls[0].arrays if any(call.arrays[name].has_gradient for call in calls)]
+    return [name for name in form.calls[0].arrays if any(name in call.gradients for call in form.calls)]
 
 
 def _gradients(form: Form) -> list[str]:

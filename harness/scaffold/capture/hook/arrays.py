@@ -40,7 +40,6 @@ class Array:
         return int(self.address + self.size + sum(steps))
 
     def layout(self) -> dict[str, Any]:
-        has_gradient = self.library == "torch" and self.values.requires_grad and sys.modules["torch"].is_grad_enabled()
         return {
             "library": self.library,
             "dtype": self.dtype,
@@ -48,7 +47,6 @@ class Array:
             "strides": self.strides,
             "offset": self.address % ALIGNMENT,
             "is_on_gpu": self.is_on_gpu,
-            "has_gradient": has_gradient,
         }
 
 

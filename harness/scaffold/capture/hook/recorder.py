@@ -55,7 +55,6 @@ class Recorder:
         self._reserved = [name.partition(".")[0], *(part.partition(".")[0] for part in (reference or [])[1:])]
         self._local = threading.local()
         self._recorded: set[str] = set()
-        self._differentiated: set[str] = set()
         self._sizes: dict[str, list[int]] = {}  # of the recorded calls, by their form
         self._saved_bytes = 0
 
@@ -123,13 +122,16 @@ class Recorder:
                 self.log("libraries", paths=_own_libraries())
             self._recorded.add(pending.key)
         self.log("count", key=pending.key)
-        for _, _, value in parts:
-            if pending.key not in self._differentiated and getattr(value, "grad_fn", None):
-                value.register_hook(lambda _, key=pending.key: self._note_backward(key))
+        arrays = pending.spelling.arrays.items()
+        self._await_backward(
+            pending.key, [name for name, each in arrays if getattr(each.values, "requires_grad", 0)], parts
+        )
 
-    def _note_backward(self, key: str) -> None:
-        self._differentiated.add(key)
-        self.log("backward", key=key)
+    def _await_backward(self, key: str, inputs: list[str], parts: list[tuple[str, str, Any]]) -> None:
+        """The hook holds no tensor, so that the program's memory is freed as before."""
+        for _, _, value in parts:
+            if as_array(value) and getattr(value, "grad_fn", None):
+                value.register_hook(lambda _: self.log("backward", key=key, inputs=inputs))
 
     def _describe_content(self, pending: _Pending, snapshots: dict[str, Snapshot], parts: list[Array | None]) -> None:
         arrays, returned = pending.spelling.arrays, [part.identity for part in parts if part]

@@ -90,7 +90,8 @@ class Spelling:
 
     def _compound(self, value: Any, name: str, depth: int, read: frozenset[str] | None) -> str | None:
         def keywords(pairs: Iterable[tuple[str, Any]], read: frozenset[str] | None = read) -> list[str]:
-            return [as_keyword(key, self.spell(item, key, depth, read)) for key, item in pairs]
+            named = ((key, item, f"{name}_{key}" if key.isdigit() else key) for key, item in pairs)
+            return [as_keyword(key, self.spell(item, own, depth, read)) for key, item, own in named]
 
         kind = type(value)
         if isinstance(value, tuple) and hasattr(value, "_asdict") and (owner := self._imported(kind)):
@@ -113,7 +114,7 @@ class Spelling:
             read = _names_read(kind, read if depth == 1 else read.union(_ENTRIES))
             for held in ("_parameters", "_buffers", "_modules"):  # by a module of torch
                 attributes.update(attributes.get(held, {}))
-            attributes = {key: item for key, item in attributes.items() if key in read}
+            attributes = {key: item for key, item in attributes.items() if key in read or key.isdigit()}
         return f"rebuilt({', '.join([owner, *keywords(attributes.items(), read)])})"
 
     def _imported(self, value: Any) -> str | None:
