@@ -82,10 +82,15 @@ def _version(array: Array) -> int:
     return array.values._version if array.library == "torch" and not array.values.is_inference() else 0
 
 
+def is_instance(value: Any, library: str, class_name: str) -> bool:
+    """Without importing the library."""
+    return isinstance(value, getattr(sys.modules.get(library), class_name, ()))
+
+
 def as_array(value: Any) -> Array | None:
     """None for anything but a dense array."""
     for library, class_name in (("torch", "Tensor"), ("numpy", "ndarray"), ("cupy", "ndarray")):
-        if isinstance(value, getattr(sys.modules.get(library), class_name, ())):
+        if is_instance(value, library, class_name):
             if library == "torch" and (str(value.layout) != "torch.strided" or value.is_nested):
                 return None
             if library == "torch" and (value.is_meta or type(value).__name__ == "FakeTensor"):

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .arrays import Array, Snapshot, as_array
+from .arrays import Array, Snapshot, as_array, is_instance
 from .spelling import Spelling, as_keyword, importable_name, results
 
 __tracebackhide__ = True  # for pytest
@@ -189,7 +189,7 @@ def _arguments(spelling: Spelling, invocation: Invocation) -> list[str]:
 
 
 def _number_type(value: Any) -> str | None:
-    if isinstance(value, getattr(sys.modules.get("numpy"), "generic", ())):
+    if is_instance(value, "numpy", "generic"):
         return str(value.dtype) if value.dtype.kind in "biuf" else None
     return {bool: "bool", int: "int64", float: "float"}.get(type(value))
 

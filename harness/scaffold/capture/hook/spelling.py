@@ -93,7 +93,7 @@ class Spelling:
             named = ((key, item, f"{name}_{key}" if key.isdigit() else key) for key, item in pairs)
             return [as_keyword(key, self.spell(item, own, depth, read)) for key, item, own in named]
 
-        kind = type(value)
+        kind: Any = type(value)
         if isinstance(value, tuple) and hasattr(value, "_asdict") and (owner := self._imported(kind)):
             return f"{owner}({', '.join(keywords(value._asdict().items()))})"
         if isinstance(value, (list, tuple)):
