@@ -63,10 +63,10 @@ class Layer(torch.nn.Module):
         super().__init__()
         self.gain, self.password = 2.0, "swordfish"
         self.layers = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Tanh())
-        self.shifts = torch.nn.ParameterList([torch.randn(3)])
+        self.shifts = torch.nn.ParameterList([torch.randn(4)])
 
     def forward(self, x):
-        return {"y": self.layers(x) * self.gain + self.shifts[0]}
+        return {"y": self.layers(x + self.shifts[0]) * self.gain}
 """
 REFERENCES = """\
 from lib.ops import gather, step
@@ -92,11 +92,14 @@ for n in range(1, 200):
 index = torch.tensor([2, 0, 7])
 gather(torch.randn(5, 8).half().t(), index, index > 1, mode="max", out_dtype=torch.float32)
 square(torch.randn(3, 6, requires_grad=True), torch.randn(6, requires_grad=True)).sum().backward()
+with torch.autocast("cpu", torch.bfloat16):
+    Layer()(torch.randn(2, 4))
 square(torch.randn(7, 9)[:, 1:7], torch.randn(1).expand(6))
 params = [torch.randn(30), torch.randn(5, 6)]
 step(params, [torch.randn_like(each) for each in params], torch.tensor(0.1), (0.9, 0.99), torch.zeros(2).int())
 logarithm(torch.rand(10) + 1, 3)
-Layer()(torch.randn(5, 4))["y"].sum().backward()
+for _ in range(2):
+    Layer()(torch.randn(5, 4))["y"].sum().backward()
 """
 CAPTURED = {
     "gather": ("lib:gather", "references:gather"),
@@ -132,7 +135,7 @@ def test_the_written_suites_run_as_they_are(project, device):
     finished = run("suites", "--no-bench", device=device, cwd=project)
     assert (finished.code, finished.results()) == (0, {"passed"}), finished.output
     variants = {"gather", "gather_2", "Square", "Square_backward", "step", "logarithm", "Layer", "Layer_backward"}
-    assert {cell["variant"] for cell in finished.cells} == variants
+    assert {cell["variant"] for cell in finished.cells} == variants | {"Layer_2"}
 
 
 def test_many_calls_become_a_few_cases_of_each_form(project):
@@ -155,6 +158,11 @@ def test_what_is_written_in_place_is_an_output(project):
     args = written(project, "step")["args"]
     assert [name for name, arg in args.items() if arg.get("role") == "inout"] == ["params_0", "params_1", "counts"]
     assert args["counts"]["init"] == "zeros"
+
+
+def test_a_call_under_autocast_has_its_own_variant(project):
+    variant = written(project, "layer")["variants"]["Layer_2"]
+    assert (variant["precision"], variant["args"]["y"]["dtype"]) == ("bfloat16", "bfloat16")
 
 
 def test_only_integer_arrays_are_kept(project):

@@ -66,6 +66,7 @@ class Call:
 
     arguments: tuple[str, ...]  # as Python
     grid: str
+    autocast: str  # its type, if it was on
     arrays: dict[str, Tensor]
     scalars: dict[str, bool | int | float | str]
     unknown: dict[str, str]
@@ -94,7 +95,8 @@ class Call:
         tensors = (self.arrays | self.outputs).items()
         kinds = [(name, each.library, len(each.shape), each.is_integer, each.path) for name, each in tensors]
         scalars = [(name, isinstance(value, str)) for name, value in self.scalars.items()]
-        return self.arguments, self.grid, tuple(kinds), tuple(scalars), tuple(self.unknown), tuple(self.on_host)
+        source = self.arguments, self.grid, self.autocast
+        return source, tuple(kinds), tuple(scalars), tuple(self.unknown), tuple(self.on_host)
 
     @property
     def flaw(self) -> str | None:

@@ -115,6 +115,8 @@ def _suite(
         for kind, calls in (("check", form.check), ("bench", form.bench)):
             cases[kind] += [(told_apart | arguments.case(call)) or {"seed": 0} for call in calls]
         variant: dict[str, object] = {"call": _call(form, op, files.calls.name, f"run_{name}")}
+        if form.calls[0].autocast:
+            variant["precision"] = form.calls[0].autocast
         if not is_alone:
             variant |= {"where": f"form == {number}", "group": name}
         if references[number - 1] != references[0]:

@@ -99,6 +99,8 @@ class PythonFile:
             body.append(_wrapped(f"{'result = ' if is_used else ''}{callee}(", call.arguments, ")"))
             if returned:
                 body.append(_wrapped("return {", [f'"{key}": {value}' for key, value in returned.items()], "}"))
+        if call.autocast and not self._is_reference:
+            body = [f"with torch.autocast(device.type, torch.{call.autocast}):", *map(_indented, body)]
         if "device" in _names("\n".join(body)):
             body.insert(0, f"device = {next(iter(call.arrays))}.device" if call.arrays else 'device = "cpu"')
         return _wrapped(f"def {name}(", [*call.arrays, *call.scalars], "):") + "\n" + _indented(_lines(body))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import importlib.machinery
 import importlib.util
 import json
 import os
@@ -96,6 +97,7 @@ class Recorder:
             "arguments": _arguments(spelling, invocation),
             "grid": spelling.spell(invocation.grid, "grid") if invocation.grid else "",
             "arrays": {name: array.layout() for name, array in spelling.arrays.items()},
+            "autocast": _autocast(spelling),
             "scalars": spelling.scalars,
             "unknown": spelling.unknown,
             "imports": spelling.imports,
@@ -188,6 +190,15 @@ def _arguments(spelling: Spelling, invocation: Invocation) -> list[str]:
     return spelt + [as_keyword(key, spelling.spell(value, key)) for key, value in invocation.kwargs.items()]
 
 
+def _autocast(spelling: Spelling) -> str:
+    """The type that torch.autocast has at this call, if it is on."""
+    torch: Any = sys.modules.get("torch")
+    if not hasattr(torch, "get_autocast_dtype") or all(each.library != "torch" for each in spelling.arrays.values()):
+        return ""
+    kind = "cuda" if any(each.is_on_gpu for each in spelling.arrays.values()) else "cpu"
+    return str(torch.get_autocast_dtype(kind)).rpartition(".")[2] if torch.is_autocast_enabled(kind) else ""
+
+
 def _number_type(value: Any) -> str | None:
     if is_instance(value, "numpy", "generic"):
         return str(value.dtype) if value.dtype.kind in "biuf" else None
@@ -211,7 +222,7 @@ def _folder_of(module: str) -> str | None:
         return str(Path(script.__file__ or "").resolve().parent)
     if top in sys.modules:
         file, packages = getattr(sys.modules[top], "__file__", None), getattr(sys.modules[top], "__path__", None)
-    elif spec := importlib.util.find_spec(top):
+    elif spec := importlib.util.find_spec(top) or importlib.machinery.PathFinder.find_spec(top, [str(Path.cwd())]):
         file, packages = spec.origin, spec.submodule_search_locations
     else:
         return None
