@@ -87,7 +87,7 @@ cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* parameters) { return copy_3d(*
 cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* parameters, cudaStream_t stream) { return NOTE(stream), copy_3d(*parameters, true); }
 
 cudaError_t cudaCreateTextureObject(cudaTextureObject_t* texture, const cudaResourceDesc* resource, const cudaTextureDesc* how, const cudaResourceViewDesc* view) {
-    if (view || how->sRGB || resource->resType == cudaResourceTypeMipmappedArray) harness_missing("cudaCreateTextureObject with a view, sRGB or mipmaps");
+    if (view || how->sRGB || how->maxAnisotropy > 1 || resource->resType == cudaResourceTypeMipmappedArray) harness_missing("cudaCreateTextureObject with a view, sRGB, anisotropy or mipmaps");
     cudaArray on;
     size_t pitch = 0;
     if (resource->resType == cudaResourceTypeArray) {
