@@ -33,7 +33,7 @@ class Noted:
 
 def to_yaml(suite: Mapping[str, object], heading: str = "") -> str:
     """`heading` becomes a comment at the top. A blank line surrounds each key that takes several lines."""
-    lines = [f"# {_one_line(line)}" for line in textwrap.wrap(heading, 118)]
+    lines = [f"# {_one_line(line)}" for line in textwrap.wrap(heading, 118, break_on_hyphens=False)]
     after_block = False
     for key, value in suite.items():
         entry = _entry(f"{_scalar(key, in_flow=True)}:", value, depth=0)
