@@ -78,13 +78,8 @@ class CaseData:
 
     def _reference(self, instance: Instance, bound: dict[str, Any]) -> Reference:
         variant, scope, inputs = instance.scope.cell.variant, instance.scope, instance.inputs
-        key = (
-            inputs,
-            variant.reference.path,
-            variant.reference.name,
-            variant.reference.gradients,
-            problem_key(bound, inputs),
-        )
+        gradients = () if isinstance(variant.reference, Base) else variant.reference.gradients
+        key = (inputs, variant.reference.path, variant.reference.name, gradients, problem_key(bound, inputs))
         if key not in self._references:
             try:
                 self._references[key] = Reference(self._device, self._code, scope, inputs, bound)

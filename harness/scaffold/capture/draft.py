@@ -14,14 +14,12 @@ from harness.scaffold.capture.calls import Recording
 from harness.scaffold.capture.choice import MOST_KEPT_BYTES, Form, choose
 from harness.scaffold.capture.functions import PythonFile
 from harness.scaffold.capture.program import Target
+from harness.scaffold.init.builds import IN_PLACE, WITH_PIP
 from harness.scaffold.writer import Mark, to_yaml
 from harness.settings import Build, build_setting
 from harness.suite.marks import MARK
 from harness.suite.operators import gradient_name
 from harness.text import counted, format_size, listed
-
-_IN_PLACE = "python setup.py build_ext --inplace"
-_WITH_PIP = 'pip install --no-build-isolation --no-deps --target "$HARNESS_PREFIX" .'
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ def _build(libraries: Collection[Path], folder: Path) -> tuple[dict[str, str], l
         return {}, []
     if not (root / "setup.py").is_file():
         return {}, [f"The program loaded {shown(own[0])}. For a gate, add the command that builds it as build:."]
-    command = _WITH_PIP if own[0].is_relative_to(root / "src") else _IN_PLACE
+    command = WITH_PIP if own[0].is_relative_to(root / "src") else IN_PLACE
     return {"build": command}, [f"The program loaded {shown(own[0])}, so the suite builds the project first."]
 
 

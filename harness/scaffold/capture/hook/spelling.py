@@ -102,7 +102,7 @@ class Spelling:
             items = ", ".join(self.spell(item, f"{name}_{at}", depth, read) for at, item in enumerate(value))
             return f"[{items}]" if isinstance(value, list) else f"({items}{',' if len(value) == 1 else ''})"
         if isinstance(value, dict):
-            if len(value) > MOST_ITEMS or not all(type(key) is int or _is_word(key) for key in value):
+            if len(value) > MOST_ITEMS or not all(map(_is_key, value)):
                 return None
             pairs = (f"{key!r}: {self.spell(item, f'{name}_{key}', depth, read)}" for key, item in value.items())
             return "{" + ", ".join(pairs) + "}"
@@ -113,7 +113,8 @@ class Spelling:
         if not is_record and read is not None:
             read = _names_read(kind, read if depth == 1 else read.union(_ENTRIES))
             for held in ("_parameters", "_buffers", "_modules"):  # by a module of torch
-                attributes.update(attributes.get(held, {}))
+                if held not in read or not attributes.get(held):
+                    attributes.update(attributes.pop(held, {}))
             attributes = {key: item for key, item in attributes.items() if key in read or key.isdigit()}
         return f"rebuilt({', '.join([owner, *keywords(attributes.items(), read)])})"
 
@@ -147,6 +148,10 @@ def _is_word(text: Any) -> bool:
     if type(text) is not str or len(text) > LONGEST_TEXT or not (text.isidentifier() and text.isascii()):
         return False
     return not keyword.iskeyword(text) and text.lower() not in ("true", "false", "null", "fill_in")
+
+
+def _is_key(key: Any) -> bool:
+    return type(key) is int or (type(key) is str and len(key) <= LONGEST_TEXT)
 
 
 def _is_plain_python(value: Any) -> bool:
@@ -186,7 +191,7 @@ def _mentioned(code: Any) -> Iterator[str]:
 def results(value: Any, path: str = "", name: str = "out") -> Iterator[tuple[str, str, Any]]:
     """Each part of a returned value, with the Python that picks it out and a name for it."""
     is_shallow = path.count("[") + path.count(".") < _DEEPEST
-    if is_shallow and isinstance(value, Mapping) and all(type(key) is int or _is_word(key) for key in value):
+    if is_shallow and isinstance(value, Mapping) and all(map(_is_key, value)):
         for key, item in value.items():
             yield from results(item, f"{path}[{key!r}]", key if _is_word(key) else f"{name}_{key}")
     elif is_shallow and dataclasses.is_dataclass(value):
