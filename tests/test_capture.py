@@ -87,6 +87,7 @@ sys.path.insert(0, "src")
 import torch
 from lib import Layer, gather, logarithm, square, step
 
+torch.manual_seed(0)
 for n in range(1, 200):
     gather(torch.randn(n + 3, 5), torch.randint(n + 3, (n,)), scale=0.5)
 index = torch.tensor([2, 0, 7])
@@ -272,6 +273,7 @@ except ValueError:
 """
     made = capture(tmp_path, program)
     assert made.is_complete
+    assert made.report[6].startswith("The random values of x keep to the sign")
     assert made.report[:6] == [
         "Saw 1103 calls of ops:scale, and chose 8 cases to check and 1 to time.",
         "Left out 992 calls: the cases have other sizes or scalars.",

@@ -18,6 +18,7 @@ from harness.scaffold.capture.choice import Form
 from harness.scaffold.capture.hook.recorder import MOST_ARRAY_BYTES
 from harness.scaffold.writer import Mark
 from harness.suite.values import MAX_DIMENSIONS, row_major
+from harness.text import listed
 
 # Random floats keep to the range that the program's lay in, since a logarithm or a root may need that.
 _INITS = {"unit": "uniform(0.05, 0.95)", "positive": "uniform(0.1, 2)", "negative": "uniform(-2, -0.1)"}
@@ -72,6 +73,11 @@ class Arguments:
         self.args = {name: self._input(name, [call.arrays[name] for call in self._calls]) for name in first.arrays}
         for name in first.outputs:
             self.args[name] = self._declared(name, [call.outputs[name] for call in self._calls]) | {"role": "out"}
+        if narrow := [name for name, arg in self.args.items() if arg.get("init") in _INITS.values()]:
+            self.notes.append(
+                f"The random values of {listed(narrow)} keep to the sign of the program's. "
+                "If the operator takes any value, remove their init."
+            )
 
     def case(self, call: Call) -> dict[str, Value]:
         return {name: values[self._calls.index(call)] for name, values in self._axes.items()}
