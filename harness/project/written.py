@@ -41,6 +41,9 @@ def as_written(variant: Variant) -> Fingerprint:
 
 
 def signature(function: Function | Base | None) -> Hashable:
+    if isinstance(function, Function) and function.returns:
+        binding = function.module, function.returns, function.gradients
+        return function.name, function.required, function.optional, binding
     return function and (function.name, function.required, function.optional)
 
 

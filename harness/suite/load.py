@@ -28,7 +28,9 @@ from harness.suite.document import Node, read_document
 from harness.suite.expr import SWITCHES, LimitError
 from harness.suite.flags import read_options
 from harness.suite.functions import read_file, read_function
+from harness.suite.marks import refuse_marks
 from harness.suite.model import Base, Function, Ship, Suite, Tree, Variant
+from harness.suite.operators import backward_variant, read_call
 from harness.suite.plan import make_plan
 from harness.suite.scope import Scope
 from harness.suite.steps import read_host_step, read_step
@@ -60,6 +62,7 @@ VARIANT_KEYS = (
     "launch",
     "host",
     "call",
+    "backward",
     "expect",
     "known",
     "precision",
@@ -81,7 +84,9 @@ def load_suite(path: Path, tree: Tree | None = None, default_build: Build | None
 
     A suite with a build may name files that do not exist until it is loaded from a tree that has been built.
     """
-    keys = read_document(path).mapping(SUITE_KEYS, required=["cases", "variants"])
+    document = read_document(path)
+    refuse_marks(document, path)
+    keys = document.mapping(SUITE_KEYS, required=["cases", "variants"])
     folder = path.absolute().parent
     build = _read_build(keys.get("build"), folder, tree) or default_build
     missing_ok = build is not None and not (tree and tree.prefix)
@@ -94,7 +99,7 @@ def load_suite(path: Path, tree: Tree | None = None, default_build: Build | None
     if not nodes:
         raise keys["variants"].error("variants is empty. Add one, with a launch, a host or a call.")
     case_axes = {name for case in check + bench for name in case}
-    variants = {name: _read_variant(node, keys, folder, case_axes, tree, missing_ok) for name, node in nodes.items()}
+    variants = {name: _read_variant(node, keys, path, case_axes, tree, missing_ok) for name, node in nodes.items()}
     variants = grouped_by_outputs(variants, [name for name, node in nodes.items() if "group" in node.mapping()])
     baselines = _read_baselines(keys.get("baseline"), variants)
     suite = Suite(
@@ -167,8 +172,9 @@ def _items(keys: dict[str, Node], key: str) -> list[Node]:
 
 
 def _read_variant(
-    node: Node, suite: dict[str, Node], folder: Path, case_axes: set[str], tree: Tree | None, missing_ok: bool
+    node: Node, suite: dict[str, Node], path: Path, case_axes: set[str], tree: Tree | None, missing_ok: bool
 ) -> Variant:
+    folder = path.absolute().parent
     own = Node(node.place, f'variant "{node.name}"', node.value).mapping(VARIANT_KEYS)
     keys = suite | own
 
@@ -206,6 +212,7 @@ def _read_variant(
     is_function = isinstance(reference, Function)
     if is_function and "reference" in suite and read_reference(suite["reference"]).path != reference.path:
         default_group = f"{reference.path.stem}.{default_group}"
+    names = {*case_axes, *let, *(axis for axes in configurations for axis in axes)}
     variant = Variant(
         name=node.name,
         place=node.place,
@@ -225,7 +232,7 @@ def _read_variant(
             *(read_step(step, args) for step in _items(own, "launch")),
             *(read_host_step(step, args) for step in _items(own, "host")),
         ),
-        call=function(own["call"]) if "call" in own else None,
+        call=read_call(own["call"], path.absolute(), args, names, tree, missing_ok) if "call" in own else None,
         expect=_reasons(own, "expect", FAULTS),
         known=_reasons(own, "known", KNOWABLE),
         precision=precision,
@@ -238,7 +245,7 @@ def _read_variant(
         timeout=_read_timeout(keys["timeout"]) if "timeout" in keys else DEFAULT_TIMEOUT,
         compiler=_compiler(keys),
     )
-    return with_signature(variant)
+    return with_signature(backward_variant(variant, own) if "backward" in own else variant)
 
 
 def _reasons(own: dict[str, Node], key: str, allowed: list[Reason]) -> tuple[Reason, ...]:
