@@ -14,7 +14,7 @@ from harness.check.inputs import packed, within
 from harness.check.reference import Change
 from harness.check.subject import Subject
 from harness.check.trial import TrialRunner
-from harness.check.workspace import Layout, Staged, gather
+from harness.check.workspace import WITH_ROOM, Layout, Staged, gather
 from harness.device.elements import narrowed
 from harness.device.protocol import Block, Bound, Comparison, Order
 from harness.results import CellError, Reason
@@ -129,7 +129,11 @@ class BaseResult:
     def _launch(
         self, subject: Subject, *, change: Change | None = None, order: Order = Order.FORWARD, poison: int | None = None
     ) -> _Launched:
-        staged = self._runner.workspace.stage(self._instance, Layout(), poison)
+        known, on_cpu = self.variant.known, self._device.watches_accesses
+        if Reason.RACE in known and on_cpu:  # the order that a race is likeliest to survive
+            order = Order.FORWARD.in_step
+        layout = WITH_ROOM if Reason.OUT_OF_BOUNDS in known and not on_cpu else Layout()
+        staged = self._runner.workspace.stage(self._instance, layout, poison)
         if change:
             for name, values in self.floats.items():
                 self._replace(

@@ -30,6 +30,7 @@ from harness.suite.flags import read_options
 from harness.suite.functions import read_file, read_function
 from harness.suite.marks import refuse_marks
 from harness.suite.model import Base, Function, Ship, Suite, Tree, Variant
+from harness.suite.operators import backward_variant, read_call
 from harness.suite.plan import make_plan
 from harness.suite.scope import Scope
 from harness.suite.steps import read_host_step, read_step
@@ -61,7 +62,9 @@ VARIANT_KEYS = (
     "launch",
     "host",
     "call",
+    "backward",
     "expect",
+    "known",
     "precision",
     "accumulate",
     "group",
@@ -70,6 +73,8 @@ VARIANT_KEYS = (
 )
 _NOT_PLANTED = (Reason.UNNOTICED, Reason.LAUNCH_LIMIT, Reason.BUILD_ERROR)
 FAULTS = [reason for reason in Reason if reason.outcome is Outcome.FAILED and reason not in _NOT_PLANTED]
+# With the others a kernel does not run at all, so nothing of it could be checked or timed.
+KNOWABLE: list[Reason] = [reason for reason in FAULTS if reason not in (Reason.COMPILE_ERROR, Reason.SIGNATURE)]
 _MOST_CELLS_PLANNED = 48
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -94,7 +99,7 @@ def load_suite(path: Path, tree: Tree | None = None, default_build: Build | None
     if not nodes:
         raise keys["variants"].error("variants is empty. Add one, with a launch, a host or a call.")
     case_axes = {name for case in check + bench for name in case}
-    variants = {name: _read_variant(node, keys, folder, case_axes, tree, missing_ok) for name, node in nodes.items()}
+    variants = {name: _read_variant(node, keys, path, case_axes, tree, missing_ok) for name, node in nodes.items()}
     variants = grouped_by_outputs(variants, [name for name, node in nodes.items() if "group" in node.mapping()])
     baselines = _read_baselines(keys.get("baseline"), variants)
     suite = Suite(
@@ -167,8 +172,9 @@ def _items(keys: dict[str, Node], key: str) -> list[Node]:
 
 
 def _read_variant(
-    node: Node, suite: dict[str, Node], folder: Path, case_axes: set[str], tree: Tree | None, missing_ok: bool
+    node: Node, suite: dict[str, Node], path: Path, case_axes: set[str], tree: Tree | None, missing_ok: bool
 ) -> Variant:
+    folder = path.absolute().parent
     own = Node(node.place, f'variant "{node.name}"', node.value).mapping(VARIANT_KEYS)
     keys = suite | own
 
@@ -183,6 +189,8 @@ def _read_variant(
 
     if len(own.keys() & {"launch", "host", "call"}) != 1:
         raise node.error(f'variant "{node.name}" needs exactly one of launch, host and call.')
+    if _items(own, "expect") and _items(own, "known"):
+        raise own["known"].error("expect is for a fault that is planted, and known for one that is not. Keep one.")
     required = {"reference": "base, or reference: reference.py:function,"}
     if "call" not in own:
         required["source"] = "kernel.cu"
@@ -204,6 +212,7 @@ def _read_variant(
     is_function = isinstance(reference, Function)
     if is_function and "reference" in suite and read_reference(suite["reference"]).path != reference.path:
         default_group = f"{reference.path.stem}.{default_group}"
+    names = {*case_axes, *let, *(axis for axes in configurations for axis in axes)}
     variant = Variant(
         name=node.name,
         place=node.place,
@@ -223,8 +232,9 @@ def _read_variant(
             *(read_step(step, args) for step in _items(own, "launch")),
             *(read_host_step(step, args) for step in _items(own, "host")),
         ),
-        call=function(own["call"]) if "call" in own else None,
-        expect=tuple(Reason(item.choice(FAULTS)) for item in _items(own, "expect")),
+        call=read_call(own["call"], path.absolute(), args, names, tree, missing_ok) if "call" in own else None,
+        expect=_reasons(own, "expect", FAULTS),
+        known=_reasons(own, "known", KNOWABLE),
         precision=precision,
         accumulate=dtypes.PRECISIONS[_precision(own["accumulate"])] if "accumulate" in own else None,
         tolerance=read_tolerance(keys.get("tolerance")),
@@ -235,7 +245,11 @@ def _read_variant(
         timeout=_read_timeout(keys["timeout"]) if "timeout" in keys else DEFAULT_TIMEOUT,
         compiler=_compiler(keys),
     )
-    return with_signature(variant)
+    return with_signature(backward_variant(variant, own) if "backward" in own else variant)
+
+
+def _reasons(own: dict[str, Node], key: str, allowed: list[Reason]) -> tuple[Reason, ...]:
+    return tuple(dict.fromkeys(Reason(item.choice(allowed)) for item in _items(own, key)))
 
 
 def _compiler(keys: dict[str, Node]) -> str:

@@ -14,6 +14,7 @@ from harness.check.case import CaseData, Instance
 from harness.check.checker import Checker
 from harness.check.findings import Checked
 from harness.check.host_calls import HostCalls, host_codes
+from harness.check.known import KnownFaultChecker
 from harness.check.locate import locate
 from harness.check.subject import Launches, LocalCall, Subject
 from harness.check.trial import TrialRunner
@@ -71,7 +72,8 @@ class Handlers:
     def _checker(self, task: Task) -> Checker:
         self._enter(task.cell, task.gpu)
         subject, afresh = self._load_fitting(task), partial(self._load, task, fresh=True)
-        return Checker(self._trials, self._problems(task), task.cell, subject, afresh, task.mismatches)
+        kind = KnownFaultChecker if task.cell.variant.known else Checker
+        return kind(self._trials, self._problems(task), task.cell, subject, afresh, task.mismatches)
 
     def _problems(self, task: Task) -> CaseData | BaseProblems:
         if not isinstance(task.cell.variant.reference, Base):
@@ -147,12 +149,14 @@ class Handlers:
                 self.device.copy(blocks[buffer.name].address, staged.original(buffer).address, buffer.nbytes)
         self._trials.launch(self._load(task), staged, Order.FORWARD)
 
-    def _staged(self, instances: Sequence[Instance]) -> list[Staged]:
+    def _staged(self, instances: Sequence[Instance], layouts: Sequence[Layout]) -> list[Staged]:
         """All at once. A buffer that grows moves, so then the earlier cells are staged again, to share it."""
         sizes = {(buffer.name, buffer.nbytes) for each in instances for buffer in each.plan.buffers}
         may_grow = len(sizes) > len({name for name, _ in sizes})
         for _ in range(2 if may_grow else 1):
-            stages = [self._trials.workspace.stage(each, Layout(), 0, apart=True) for each in instances]
+            stages = [
+                self._trials.workspace.stage(*each, 0, apart=True) for each in zip(instances, layouts, strict=True)
+            ]
         return stages
 
     def time(self, request: Time) -> Timed:
@@ -170,11 +174,12 @@ class Handlers:
             [
                 self._data.staged(each.cell) if each in rechecked else self._data.instance(each.cell, 0)
                 for each in checkers
-            ]
+            ],
+            [each.layout for each in checkers],
         )
         timings, versions = self._measure(own_timer, checkers, stages, request.groups)
         results = tuple(
-            _confirmed(checker, timing) if checker in rechecked else timing
+            (timing, _wrong_after_timing(checker) if checker in rechecked else None)
             for checker, timing in zip(checkers, timings, strict=True)
         )
         return Timed(results, warnings, versions)
@@ -184,6 +189,7 @@ class Handlers:
     ) -> tuple[list[Timing], dict[str, str]]:
         """With the versions of the libraries that took part."""
         self.device.finish()
+        self.device.go_past({reason for each in checkers for reason in each.cell.variant.known})
         timers: dict[Job, Timer] = {}
         remote: dict[UserProcess, RemoteTimer] = {}
         with contextlib.ExitStack() as stack:
@@ -228,11 +234,11 @@ def _job(subject: Subject, staged: Staged, gpu: Gpu) -> Job:
     return Job(subject.prepare(staged, Order.FORWARD, timed=True), restores, launches, overhead)
 
 
-def _confirmed(checker: Checker, timing: Timing) -> Timing | CellError:
+def _wrong_after_timing(checker: Checker) -> CellError | None:
     try:
         checker.check_after_timing()
     except DeviceLostError:
         raise
     except CellError as error:
         return CellError(error.reason, error.message)
-    return timing
+    return None

@@ -11,6 +11,7 @@ from harness.gating.changes.change_set import ChangeSet, is_lent
 from harness.gating.changes.fingerprint import Equivalence
 from harness.gating.itself import is_own_base
 from harness.gating.pairing.yardsticks import base_runs_as
+from harness.gating.untimed import if_small
 from harness.pipeline.against import OWN_GROUP, exists, is_same_problem
 from harness.pipeline.context import Bases, RunContext
 from harness.results import CellError, Reason
@@ -34,7 +35,8 @@ def find_bases(
     if is_own_base(equivalence.base.checkout, equivalence.head.checkout):
         return {}
     finder = _Finder(changes, equivalence, context)
-    wanted = (cell for cell in changes.to_check if isinstance(cell.variant.reference, Base) and context.can_run(cell))
+    held = (cell for cell in changes.to_check if isinstance(cell.variant.reference, Base))
+    wanted = (cell for cell in held if context.can_run(cell) or if_small(cell, context))
     found = {cell: finder.bases(cell) for cell in wanted if cell not in exempt and not cell.variant.expect}
     return {
         cell: replace(bases, remedy=f"{bases.remedy} {_remedy(cell)}".strip()) for cell, bases in found.items() if bases
