@@ -224,7 +224,8 @@ def test_what_has_no_answer_says_why_and_what_to_do(gated):
 def test_the_reports_tell_the_same_bits_and_a_lost_repeatability(gated):
     cells = {cell["suite"]: cell for cell in json.loads(dumps(gated))["cells"]}
     assert [cells[name]["same_bits"] for name in ("same_bits", "reordered", "edge")] == [True, False, False]
-    assert "the same to the bit in 5 cells, and within rounding in" in markdown(gated)
+    count = sum(cell.same_bits is True for cell in gated.cells)
+    assert f"the same to the bit in {count} cells, and within rounding in" in markdown(gated)
     notices = "\n".join(gated.notices)
     assert "new_suite_and_kernel: plain has no result to be held to" in notices
     assert "from_function: the reference is now base" in notices

@@ -109,7 +109,7 @@ def test_only_the_first_timed_call_makes_the_forward_pass(tmp_path):
 def test_a_backward_pass_is_timed_without_the_forward_pass(tmp_path):
     path = write(tmp_path, '  both: {call: "ops.py:counted", backward: [x, w]}\n', SUITE.replace("check", "bench"))
     finished = run(path, "--only-gpu", device="cuda", env={"PASSES": str(tmp_path / "passes")})
-    assert finished.code == 0 and finished.cells[0]["timing"], finished.output
+    assert finished.code == 0 and finished.cells[0]["time"], finished.output
     passes = (tmp_path / "passes").read_text()
     assert passes.count("b") >= passes.count("f") + 20
 

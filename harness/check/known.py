@@ -44,6 +44,7 @@ class KnownFaultChecker(Checker):
     def check_after_timing(self) -> None:
         """An output that a fresh start gets wrong too has not been changed by the timing."""
         if wrong := self._past_race(AFTER_TIMING).wrong_outputs:
+            self.check()  # the cell's own check may have been in another process
             expected = {fault.array for fault in self._faults.values() if fault.reason is not Reason.UNSTABLE}
             expected &= self._fresh_trial(AFTER_TIMING).wrong_outputs.keys()
             if error := next((error for name, error in wrong.items() if name not in expected), None):

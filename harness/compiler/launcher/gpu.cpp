@@ -19,6 +19,9 @@ struct Allocation {
 static std::map<void*, Allocation>& allocations = *new std::map<void*, Allocation>;
 static std::mutex lock;
 
+// It is current in the thread that loads the library. A thread of the launcher's would start on the first GPU.
+static int chosen_gpu = [] { int gpu = 0; return cudaGetDevice(&gpu), gpu; }();
+
 static bool is_overrun(void* start, Allocation allocation) {
     unsigned char margin[MARGIN];
     if (!allocation.poison || !harness_poison || cudaDeviceSynchronize()) return false;
@@ -41,6 +44,7 @@ extern "C" {
 cudaError_t __real_cudaMalloc(void**, size_t);
 cudaError_t __real_cudaMallocAsync(void**, size_t, cudaStream_t);
 cudaError_t __real_cudaFree(void*);
+cudaError_t __real_cudaSetDevice(int);
 cudaError_t __real_cudaFreeAsync(void*, cudaStream_t);
 
 cudaError_t __wrap_cudaMalloc(void** start, size_t size) {
@@ -61,7 +65,7 @@ cudaError_t __wrap_cudaFree(void* start) { return forget(start, true), __real_cu
 cudaError_t __wrap_cudaFreeAsync(void* start, cudaStream_t stream) { return forget(start, false), __real_cudaFreeAsync(start, stream); }
 
 // The harness has chosen the GPU, and its arrays are there.
-cudaError_t __wrap_cudaSetDevice(int) { return cudaSuccess; }
+cudaError_t __wrap_cudaSetDevice(int) { return __real_cudaSetDevice(chosen_gpu); }
 cudaError_t __wrap_cudaDeviceReset() { return cudaDeviceSynchronize(); }
 }
 
