@@ -46,6 +46,22 @@ __global__ void twice(float gain, const float* x, float* y) {}
 __global__ void twice(double gain, const float* x, float* y) {}
 }
 
+template <class T> __global__ void read(const T* x, float* y) {}
+__global__ void read(const char* x, float* y) {}
+__global__ void read(const double* x, float* y) {}
+
+struct Extent { int w = 4; };
+struct Image : Extent { int h = 2, pitch = w; };
+__global__ void image(Image i, float* y) {}
+struct Sided {
+#ifdef __CUDA_ARCH__
+    int side = 1;
+#else
+    int side = 7;
+#endif
+};
+__global__ void sided(Sided s, float* y) {}
+
 struct Mesh { const float* u; const Pair* pairs; };
 struct Sampled { int n; cudaTextureObject_t texture; };
 __global__ void rows(const float* const* x, float* y) {}
@@ -62,6 +78,7 @@ args:
   x: {dtype: float32, shape: n}
   y: {dtype: float32, shape: n, role: out}
   bytes: {dtype: uint8, shape: 64}
+  doubles: {dtype: float64, shape: n}
   room: {dtype: int64, shape: 2, role: scratch}
   wide: {dtype: float64, value: 2}
 variants:
@@ -84,6 +101,12 @@ LAUNCHES = {
     ("twice", "wide, x"): None,
     ("twice", "2, x"): "fits 2 overloads of twice: (float32, a pointer to float32, a pointer to float32) and (float64",
     ("twice", "2"): "fits no overload of twice",
+    ("read", "x"): "so C++ may take the template of that name",
+    ("read", "doubles"): None,
+    ("image", "{w: 7}"): 'no value for "pitch", whose default may depend on "w"',
+    ("image", "{w: 7, pitch: 8}"): None,
+    ("image", "{h: 7}"): None,
+    ("sided", "{}"): None,
     ("rows", "room"): None,
     ("rows", "x"): 'host: (see "An array of structs"',
     ("rows", "[x, x]"): 'host: (see "An array of structs"',
@@ -118,7 +141,9 @@ def planned(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def kernels(nvrtc, planned):
-    return nvrtc.compile(planned[1], snapshot(planned[1].source, (), ()), 90).kernels
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(toolkit, "find_nvcc", lambda: None)
+        return nvrtc.compile(planned[1], snapshot(planned[1].source, (), ()), 90).kernels
 
 
 def build(nvrtc, folder, text, kernel, *options):
@@ -142,6 +167,10 @@ def test_private_members_and_those_of_dim3_get_their_defaults(planned, kernels):
     hidden, size, _ = bind_parameters(plan.launches[0], kernels["hidden"], plan)
     assert hidden.default == struct.pack("iiff", 7, 0, 1, 2)
     assert size.default.ljust(12, b"\0") == struct.pack("3I", 1, 1, 1)
+
+
+def test_a_default_is_the_one_that_the_host_has(kernels):
+    assert kernels["sided"].members["#0@"].default == struct.pack("i", 7)
 
 
 @pytest.mark.parametrize(("args", "mangled"), [("x", "EPKfPf"), ("bytes", "EPKvPf"), ("wide, x", "EdPKfPf")])
@@ -175,7 +204,9 @@ def test_a_texture_in_a_variable_takes_no_number(nvrtc, tmp_path):
         pytest.param("launcher", "is a host function, not a kernel", (nvcc.OPTION,), marks=needs_nvcc),
     ],
 )
-def test_what_is_no_single_kernel_points_to_host(nvrtc, tmp_path, kernel, words, options):
+def test_what_is_no_single_kernel_points_to_host(nvrtc, tmp_path, monkeypatch, kernel, words, options):
+    if not options:
+        monkeypatch.setattr(toolkit, "find_nvcc", lambda: None)
     text = (
         "#define MAKE(T) __global__ void made(T* y) {}\nMAKE(int)\nMAKE(float)\n"
         "void launcher(float* y) { made<<<1, 1>>>(y); }\nstruct Solver { void step(float* y) { launcher(y); } };\n"
@@ -185,11 +216,17 @@ def test_what_is_no_single_kernel_points_to_host(nvrtc, tmp_path, kernel, words,
 
 
 @needs_nvcc
-def test_nvcc_finds_overloads_and_defaults_too(nvrtc, tmp_path):
+def test_nvcc_finds_overloads_and_defaults_where_nvrtc_refuses_the_file(nvrtc, tmp_path):
     text = (
-        "struct Box { float gain; Box() : gain(2) {} };\n"
-        "template <class T> __global__ void k(T* y) {}\ntemplate <class T> __global__ void k(Box box, T* y) {}\n"
+        "int rows = 1;\nstruct Box { float gain; Box() : gain(2) {} };\nstruct Sized { int n = rows; };\n"
+        "template <class T> __global__ void k(Sized* y) {}\ntemplate <class T> __global__ void k(Box box, T* y) {}\n"
     )
-    found = build(nvrtc, tmp_path, text, "k<int>", "--describe=k<int>#0@", nvcc.OPTION).kernels
+    found = build(nvrtc, tmp_path, text, "k<int>", "--describe=k<int>#0@").kernels
     one, two = (found[name] for name in found["k<int>"].overloads)
     assert (len(one.parameters), two.members["#0@"].default) == (1, struct.pack("f", 2))
+
+
+@needs_nvcc
+def test_nvcc_does_not_leave_out_a_constructors_call_of_the_host(nvrtc, tmp_path):
+    text = "struct Box { int n; Box() { reset(); } void reset() { n = 7; } };\n__global__ void k(Box box) {}\n"
+    assert build(nvrtc, tmp_path, text, "k", "--describe=k#0@").kernels["k"].members["#0@"].default is None

@@ -3,6 +3,7 @@
 import os
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from support import KERNEL, SUITE, write_suite
@@ -58,6 +59,8 @@ DOUBTFUL = {
     "<vector>": branch("__has_include(<vector>)"),
     "kernel.cu:1": "struct S { virtual void f() {} char a; };\n" + holds("sizeof(S) == 16"),
     "kernel.cu:2": "__device__ char f(double);\nint f(int);\n" + holds("sizeof(f(1)) == 4"),
+    "kernel.cu:3": "struct S {\nint n;\nint size(); };\ntemplate <class T> concept Sized = requires(T t) { t.size(); };\n"
+    + holds("Sized<S>"),
 }
 
 
@@ -73,16 +76,80 @@ def test_without_nvcc_a_doubt_is_named(nvrtc, tmp_path, monkeypatch, named):
 @pytest.mark.parametrize(
     "text",
     [
-        *(DOUBTFUL[name] for name in ("FLT_MANT_DIG", "__GNUC__", "kernel.cu:2")),
-        "#include <stdio.h>\n" + branch("L_tmpnam > 0"),  # which only nvcc can tell
-        "#include <algorithm>\n" + holds("std::max({1, 2, 0}) == 2"),
+        *(DOUBTFUL[name] for name in ("FLT_MANT_DIG", "kernel.cu:2")),
+        branch("__GNUC__ > 4"),
+        branch("L_tmpnam > 0"),  # which only nvcc can tell
+        holds("std::max({1, 2, 0}) == 2"),
         holds("(cudaGridDependencySynchronize(), true)"),
-        TORCH + holds("std::max({1, 2, 0}) == 2 && FLT_RADIX == 2"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
-def test_what_nvrtc_would_refuse_or_misread_goes_to_nvcc(nvrtc, tmp_path, text):
+def test_what_nvrtc_would_refuse_or_misread_goes_to_nvcc(nvrtc, tmp_path, monkeypatch, text):
+    monkeypatch.setattr(nvcc, "compile_unasked", Mock(side_effect=InterruptedError))
+    with pytest.raises(InterruptedError):  # with the same headers, nvcc is asked about them only once
+        build(nvrtc, tmp_path, "#include <cfloat>\n#include <stdio.h>\n" + text)
+
+
+@needs_nvcc
+def test_nvcc_gets_the_device_code_alone_if_the_host_code_does_not_compile(nvrtc, tmp_path):
+    text = TORCH + branch("__GNUC__ > 4").replace("(TAKEN)", "(TAKEN && std::max({1, 2, 0}) == 2 && FLT_RADIX == 2)")
     assert build(nvrtc, tmp_path, text).kernels["twice"].shared == 0
+
+
+AS_NVCC_HAS_IT = """\
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+#include <cuda_awbarrier.h>
+#include <cuda_pipeline.h>
+#define IS(T, ...) static_assert(std::is_same<T, __VA_ARGS__>::value);
+IS(long, int64_t) IS(size_t, uint64_t) IS(size_t, std::uintptr_t) IS(long, cuda::std::int64_t)
+IS(size_t, uint_fast32_t) IS(long, int_fast16_t) IS(int, int_least32_t)
+IS(long, decltype(INT64_MAX)) IS(size_t, decltype(SIZE_MAX)) IS(long, decltype(INT_FAST32_MAX))
+__device__ void maths(float x) {
+    IS(double, decltype(pow(x, 2))) IS(double, decltype(std::pow(2u, x))) IS(float, decltype(pow(x, x)))
+    IS(double, decltype(fmax(x, 0))) IS(double, decltype(std::fma(x, 2, x))) IS(float, decltype(::fmod(x, x)))
+    IS(bool, decltype(isnan(x))) IS(bool, decltype(std::signbit(1.0)))
+}
+
+template <class T> struct Sum { T value; __device__ Sum(T x) : value(x) {} };
+Sum(short) -> Sum<int>;
+__device__ void guided(short x) { IS(Sum<int>, decltype(Sum(x))) }
+
+template <class T> struct Bits { static constexpr int value = 1; };
+template <> struct Bits<int64_t> { static constexpr int value = 64; };
+template <class T> constexpr int bits = 1;
+template <> constexpr int bits<int64_t> = 64;
+template <class T> __global__ void pow(T* y) { static_assert(Bits<T>::value == 64 && bits<T> == 64); }
+
+void setup() {
+#pragma pack(1)
+#pragma omp barrier
+}
+struct Packed { char a; int b; };
+#pragma pack()
+static_assert(sizeof(Packed) == 5 && __CUDACC_RDC__);
+"""
+
+
+def test_nvrtc_has_the_types_and_overloads_that_nvcc_has(nvrtc, tmp_path, monkeypatch):
+    monkeypatch.setattr(toolkit, "find_nvcc", lambda: None)
+    (source := tmp_path / "kernel.cu").write_text(AS_NVCC_HAS_IT)
+    unit = Unit(source, ("-rdc=true",), (), ("pow<long long>",))  # as "pow<{dtype}>" is with int64
+    assert nvrtc.compile(unit, snapshot(source, (), ()), 90).kernels["pow<long long>"].symbol.endswith("IlEvPT_")
+
+
+@pytest.mark.parametrize(("header", "is_in_doubt"), [("#define TUNED\n", True), ("puts(name);\n", False)])
+def test_a_header_within_host_code_may_set_macros(tmp_path, header, is_in_doubt):
+    (tmp_path / "steps.inc").write_text(header)
+    (source := tmp_path / "k.cu").write_text('void setup() {\n#include "steps.inc"\n}\n' + branch("TUNED"))
+    assert bool(device_code(snapshot(source, (), ()), Unit(source, (), (), ("twice",))).doubt) == is_in_doubt
+
+
+def test_a_specialisation_that_only_the_host_uses_is_no_device_code(nvrtc, tmp_path):
+    text = MAIN + holds("true") + "template <class T> struct Tuning { static const int rows = 1; };\n"
+    tuned = text + "template <> struct Tuning<float> { static const int rows = 64; };\n"
+    assert build(nvrtc, tmp_path, text).digest == build(nvrtc, tmp_path, tuned).digest
 
 
 def test_a_macro_of_a_missing_library_is_not_guessed_and_an_option_settles_it(nvrtc, tmp_path):
@@ -170,11 +237,20 @@ def variant(folder, lines):
         ("[-arch, sm_90, -ftz true, -maxrregcount 32]", "--gpu-architecture=sm_90 --ftz=true --maxrregcount=32"),
         ("-gencode arch=compute_90,code=sm_90", "--generate-code=arch=compute_90,code=sm_90"),
         ("-Xcompiler '-fPIC -D A,-DB=2'", "--compiler-options=-fPIC -DA -DB=2"),
+        ("-DA=1 -UB -Xcompiler -DA=2,-DB,-DC=2 -DC=1", "-DA=1 -UB -DC=2 -DC=1"),
         ("/opt/cuda/bin/nvcc -c kernel.cu -o kernel.o", "-c --output-file=kernel.o"),
     ],
 )
 def test_each_flag_becomes_one_word(tmp_path, written, read):
     assert variant(tmp_path, f"options: {written}\n").options == tuple((read or written).split())
+
+
+@pytest.mark.parametrize("compiler", ["", "compiler: nvcc\n"])
+def test_the_folders_of_the_hosts_compiler_start_at_the_suite_and_come_first(tmp_path, compiler):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    loaded = variant(tmp_path, f"{compiler}options: -Ia -Xcompiler -fPIC,-Ib\n")
+    assert loaded.include == (tmp_path / "b", tmp_path / "a")
 
 
 def test_an_options_file_is_read_and_counts_among_the_files(tmp_path):

@@ -75,6 +75,8 @@ SECOND = (SOURCE, "", "void second(float* x) { scale<float><<<77, 1>>>(1, x); }\
 RETUNED = (SOURCE, "77", "78")
 UNBALANCED = (SOURCE, "", "#define OPEN {\nvoid odd() OPEN }\n")
 MAIN = 'int main() {\n int size = 77; float* x; puts("a");\n scale<float><<<size, 1>>>(1, x);\n int rounds = 3;\n}\n'
+TEMPLATE = "template <int B> void run() { scale<<<1, B>>>(1, p); }\n"
+TUNED = "int rows;\nvoid run() { scale<<<rows, 1>>>(1, p); }\n"
 SWITCH = """void second(float* x) { scale<float><<<1, 1>>>(1, x); }
 void pick(int op, float* x) { switch (op) { case 1: launch(1, x); break; case 2: second(x); break; } }
 """
@@ -195,6 +197,27 @@ CHANGES = {
         [(SOURCE, "launch(1, x)", "launch_other(x)")],
         "go",
     ),
+    "pointer to a launcher": (*added(f"{TEMPLATE}void (*entry)() = run<77>;"), "entry"),
+    "table of launchers": (*added(f"{TEMPLATE}Row rows[] = {{{{1, unrelated}}, {{77, run<1>}}}};"), "rows"),
+    "choice from a table": (
+        *added(f"{TEMPLATE}Fn all[] = {{run<1>, run<2>}};\nvoid pick(int n) {{ all[n > 77](); }}"),
+        "pick",
+    ),
+    "setter": (*added(f"{TUNED}void init() {{ rows = 77; }}"), "run"),
+    "setter's condition": (
+        *added(f"{TUNED}void init(int n) {{ if (n > 77) {{ puts(s); }} else {{ rows = 2; }} }}"),
+        "run",
+    ),
+    "setter by address": (*added(f"{TUNED}void init() {{ int most = 77; ask(&rows, most); }}"), "run"),
+    "setter in another file": (
+        [(SOURCE, "", TUNED), (APP, "", "extern int rows;\nint main() { rows = 77; }")],
+        [(APP, "77", "78")],
+        "run",
+    ),
+    "setter of a member": (
+        *added("struct Op { int rows; void init() { rows = 77; } void run() { scale<<<rows, 1>>>(1, p); } };"),
+        "Op::run",
+    ),
     "launch in main": (*added(MAIN), "main"),
     "no outline": ([UNBALANCED], [GRID], ""),
     "kernel named by a parameter": (
@@ -248,6 +271,13 @@ HARMLESS = {
     "benchmark": added("void bench(float* x) { for (int i = 0; i < 77; i++) { if (i) launch(1, x); else puts(s); } }"),
     "main that picks": added("int main(int n) { if (n < 77) launch_other(p); else launch(n, p); }"),
     "rest of main": ([(SOURCE, "", MAIN)], [(SOURCE, '"a"', '"b"'), (SOURCE, "rounds = 3", "rounds = 4")]),
+    "another row": added(f"{TEMPLATE}Row rows[] = {{{{77, unrelated}}, {{1, run<1>}}}};"),
+    "rest of a setter": added(f"{TUNED}void init() {{ rows = 2; if (rows > 77) {{ print(77); }} }}"),
+    "namesake of a variable": added(f"{TUNED}void init() {{ int rows = 77; }}"),
+    "setter in a test": (
+        [(SOURCE, "", TUNED), ("tests/run.cu", "", INCLUDE + "void test() { rows = 77; }")],
+        [("tests/run.cu", "77", "78")],
+    ),
     "another operation": ([(SOURCE, "", SWITCH)], [(SOURCE, "case 2", "case 3: { unrelated(); } break; case 2")]),
     "exempt file": added(INCLUDE + "void run(float* x) { scale<<<77, 1>>>(1, x); }", "tests/run.cu"),
     "the base has no suite for it": (
@@ -340,6 +370,12 @@ def test_the_message_names_the_cause_and_the_remedies(tmp_path, monkeypatch):
         "or list a test's file under ungated.\nTo go ahead without that, give --accept-change or the line  "
         "Accept-Change: suite == 'suite' and variant == 'plain'"
     ]
+
+
+@pytest.mark.parametrize("name", ["method", "operator"])
+def test_a_method_is_sent_to_its_recipe(tmp_path, name):
+    (gap,) = launcher_gaps(unrun(tmp_path, *CHANGES[name][:2]), tmp_path)
+    assert '(see "A class\'s method" in docs/launchers.md)' in gap
 
 
 @pytest.mark.parametrize(

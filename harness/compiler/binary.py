@@ -31,6 +31,7 @@ class Member:
     is_const: bool
     mangled: str  # a symbol that holds the name of its type
     names: tuple[str, ...] | None = None  # of a struct's own members, where its defaults are not known
+    initialisers: tuple[tuple[str, frozenset[str]], ...] = ()  # of an aggregate's members, the words in each
     default: bytes | None = None  # of a whole parameter, if it is known. Zeros follow these bytes
 
 
@@ -49,6 +50,7 @@ class Kernel:
     # Where it takes texture and surface objects from: `#2` or a variable's symbol, and an offset.
     textures: tuple[tuple[str, int], ...] = ()
     overloads: tuple[str, ...] = ()  # if its name has several, what the binary calls each
+    rivals_template: bool = False  # one of its name and length, whose arguments the suite has not written out
 
 
 @dataclass(frozen=True)

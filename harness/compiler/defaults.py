@@ -7,8 +7,9 @@ constructors marked for the device. The optimiser then folds a simple one into c
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from harness.compiler.binary import Binary, Kernel, Unit
+from harness.compiler.binary import Binary, Kernel, Member, Unit
 from harness.compiler.declarations import Declaration, expanded
 from harness.compiler.outlines import inserted, outline_of
 from harness.compiler.probes import is_request, parameter_type
@@ -19,6 +20,8 @@ from harness.results import CellError
 
 ToPtx = Callable[[Unit, Sources], Binary]
 _WHOLE = re.compile(r"#(\d+)@")
+_BY_TARGET = {"NV_IS_HOST", "NV_IS_DEVICE"}  # only the device's branch of these can be compiled
+_LITERALS = {"true", "false", "nullptr", "NULL"}
 # nvcc only warns if such a constructor calls a function of the host's, and leaves the call out.
 _NO_HOST_CALLS = "\n#pragma nv_diag_error 20011, 20014\n"
 _CONSTRUCT = """
@@ -38,16 +41,39 @@ def with_defaults(name: str, kernel: Kernel, unit: Unit, sources: Sources, to_pt
     for key, whole in kernel.members.items():
         if not (position := _WHOLE.fullmatch(key)) or whole.element.dtype or whole.element.pointer:
             continue
-        structs = Structs(outline_of(sources))
-        constructors = structs.constructors(whole)
-        if whole.default is None or any("constexpr" not in item.head for _, item in constructors):
-            probe = f"harness_construct<{parameter_type(name, position[1])}>"
-            default = _constructed(probe, whole.size, unit, _marked(constructors, sources), to_ptx)
-            members[key] = replace(whole, default=default)
-        if members[key].default is None:
-            parts = {each: member for each, member in members.items() if each.startswith(key)}
-            members |= {each: replace(member, names=structs.names(member)) for each, member in parts.items()}
+        structs, probe = Structs(outline_of(sources)), f"harness_construct<{parameter_type(name, position[1])}>"
+        default = _default(whole, structs, sources, partial(_constructed, probe, whole.size, unit, to_ptx))
+        members[key] = replace(whole, default=default)
+        for each, member in members.items():
+            if each.startswith(key):
+                names = structs.names(member) if default is None else None
+                members[each] = replace(member, names=names, initialisers=structs.initialisers(member))
     return replace(kernel, members=members)
+
+
+def _default(
+    whole: Member, structs: Structs, sources: Sources, construct: Callable[[Sources], bytes | None]
+) -> bytes | None:
+    constructors, used = structs.constructors(whole), structs.initial_words(whole)
+    if used and used & _BY_TARGET:
+        return None
+    marked = _marked(constructors, sources)
+    if used is not None and (on_host := _as_on_the_host(marked)) != marked:
+        default = construct(on_host)
+        if default is not None or not used <= _LITERALS:
+            return default
+    if whole.default is None or any("constexpr" not in item.head for _, item in constructors):
+        return construct(marked)
+    return whole.default
+
+
+def _as_on_the_host(sources: Sources) -> Sources:
+    """The host builds a kernel's arguments, and it has no __CUDA_ARCH__."""
+    text, *headers = (
+        re.sub(r"\b__CUDA_ARCH__\b", "__CUDA_ARCH_OF_HOST__", each)
+        for each in (sources.text, *sources.headers.values())
+    )
+    return replace(sources, text=text, headers=dict(zip(sources.headers, headers, strict=True)))
 
 
 def _marked(constructors: list[tuple[int, Declaration]], sources: Sources) -> Sources:
@@ -60,7 +86,7 @@ def _marked(constructors: list[tuple[int, Declaration]], sources: Sources) -> So
     return replace(marked, text=_NO_HOST_CALLS + marked.text)
 
 
-def _constructed(probe: str, size: int, unit: Unit, sources: Sources, to_ptx: ToPtx) -> bytes | None:
+def _constructed(probe: str, size: int, unit: Unit, to_ptx: ToPtx, sources: Sources) -> bytes | None:
     """None if there is no default constructor, or it needs the host, or a byte is known only when it runs."""
     options = tuple(option for option in unit.options if not is_request(option))
     try:

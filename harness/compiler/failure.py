@@ -6,6 +6,7 @@ from harness.compiler.binary import Unit
 from harness.compiler.hostcode import DeviceCode
 from harness.compiler.probes import MEMBERS_FILE, Probes
 from harness.compiler.sources import Sources
+from harness.compiler.standins import RENAMED
 from harness.errors import suggest
 from harness.results import CellError, Reason
 
@@ -19,7 +20,7 @@ _WHOLE = "let nvcc compile the file whole: install it, and name the folders of t
 def failure(log: str, unit: Unit, sources: Sources, cc: int, code: DeviceCode | None = None) -> CellError:
     """The error for a failed compilation. `code` is what was compiled, if that was not the whole source."""
     sources.require_named(log)
-    log = sources.located(log.replace("\0", ""))
+    log = sources.located(log.replace("\0", "").replace(RENAMED, ""))
     errors = errors_in(log)
     own = [text for text in errors if not text.startswith(("__nv_name_map", "harness_signature", MEMBERS_FILE))]
     if errors and not own:

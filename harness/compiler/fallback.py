@@ -14,7 +14,6 @@ from harness.compiler.hostcode import DeviceCode, device_code
 from harness.compiler.processes import CompilerCrashError, Processes
 from harness.compiler.sources import MissingHeaderError, Sources
 from harness.results import CellError, Reason
-from harness.suite.flags import name_and_value
 
 _PLACE = re.compile(r".*?:\d+(?=[:\d]*: )")
 _UNDEFINED = re.compile(r'error: identifier "(?!__|typeof)(\w+)" is undefined')
@@ -52,8 +51,6 @@ class Fallback:
         if flags.USES_NVRTC in self._unit.options:
             return with_nvrtc(code)
         tested = self._conditions(code)
-        if self._is_relocatable() and "__CUDACC_RDC__" in tested.macros - tested.given:
-            raise _unsure({"__CUDACC_RDC__"}, "-rdc, which the harness does not pass on", "Remove -rdc")
         if self._is_in_doubt(code, tested):
             return self._with_nvcc(code, tested, None)
         try:
@@ -68,10 +65,6 @@ class Fallback:
     def _conditions(self, code: DeviceCode) -> Conditions:
         alike = standins.ALWAYS_DEFINED.intersection(re.findall(r"#define (\w+)", code.prelude))
         return conditions((code.text, *code.headers.values()), self._unit.options, alike)
-
-    def _is_relocatable(self) -> bool:
-        asking = {("relocatable-device-code", "true"), ("dc", None), ("device-c", None)}
-        return bool(asking.intersection(map(name_and_value, self._unit.options)))
 
     def _headers(self) -> nvcc.Headers | None:
         return nvcc.headers(self._sources.foreign, self._flags[1:], self._major, self._processes)
@@ -119,7 +112,8 @@ class Fallback:
             of_whole = error
         if refusal and _same_place(refusal, of_whole):
             raise refusal
-        if of_whole.reason is not Reason.COMPILE_ERROR or not (code.left_out or code.absent):
+        source_compiles = of_whole.reason is not Reason.COMPILE_ERROR or "has no kernel" in of_whole.message
+        if source_compiles or not (code.left_out or code.absent):
             raise of_whole
         headers = self._headers()
         assert headers is not None

@@ -1,6 +1,7 @@
 """Which of a unit's options each compiler is given."""
 
 import re
+from dataclasses import replace
 
 from harness.compiler import torch_types
 from harness.compiler.binary import Unit
@@ -11,6 +12,7 @@ from harness.suite.flags import listed, name_and_value
 USES_NVCC = "--compiler=nvcc"
 USES_NVRTC = "-D__CUDACC_RTC__"  # the project itself compiles with NVRTC
 
+_RDC = "__CUDACC_RDC__"
 _TARGETS = ("gpu-architecture", "gpu-code", "generate-code")
 # The harness decides what is made and where it goes. It links nothing, and no warning stops it.
 _NOT_FOR_ONE_FILE = re.compile(
@@ -29,6 +31,21 @@ _NVCC_ONLY = re.compile(
 # The host's options that may reach device code. NVRTC is given them, so that it refuses and nvcc takes over.
 _SHAPES_TYPES = re.compile(r"-f(?:no-)?(?:(?:un)?signed-char|short-enums|short-wchar|pack-struct)")
 _REPEATABLE = re.compile(r"\w+-macro|ptxas-options|diag-\w+|system-include|include-path")
+
+
+def with_rdc_macro(unit: Unit, sources: Sources) -> Unit:
+    """-rdc is not passed on, but code that tests its macro must take the same branch.
+
+    Other code does not get the macro, because Thrust and CUB would then launch kernels from the device.
+    """
+    is_relocatable = False
+    for name, value in map(name_and_value, unit.options):
+        if name in ("relocatable-device-code", "dc", "device-c", "dw", "device-w"):
+            is_relocatable = value == "true" or name in ("dc", "device-c")
+    is_tested = any(_RDC in text for text in (sources.text, *sources.headers.values()))
+    if is_relocatable and is_tested and not any(_RDC in option for option in unit.options):
+        return replace(unit, options=(*unit.options, f"-D{_RDC}"))
+    return unit
 
 
 def for_nvcc(unit: Unit, cc: int) -> list[str]:

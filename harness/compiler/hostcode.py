@@ -14,17 +14,23 @@ from functools import lru_cache
 from harness.compiler import declarations, standins
 from harness.compiler.binary import Unit
 from harness.compiler.declarations import DIRECTIVE, Declaration, Kind, blank, expanded, words
+from harness.compiler.flags import USES_NVRTC
 from harness.compiler.sources import Sources
 
 # Besides CUDA's own, the macros of libraries whose headers are not read: C10_HOST_DEVICE, _CCCL_DEVICE.
 _DEVICE = re.compile(r"__(?:global|device|constant|shared|managed)__|(?:C10|_CCCL|CUB|THRUST)_\w*DEVICE")
 _DEFINITIONS = {"struct", "class", "union", "enum", "typedef", "using", "namespace", "constexpr", "static_assert"}
 _HOST_NAMESPACE = re.compile(r"using namespace (?::: )?(?:std ::|(?:torch|at|c10|pybind11|py|thrust|boost|cv)\b)")
-_UNEVALUATED = re.compile(r"\b(?:decltype|sizeof|noexcept)\s*(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)")
+_UNEVALUATED = re.compile(r"\b(?:decltype|_*typeof_*|sizeof|noexcept)\s*(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)")
+_REQUIREMENTS = re.compile(r"\brequires\s*(?:\([^{};]*\)\s*)?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)")
 _CALLED = re.compile(r"\b\w+(?=\s*[(<])|(?<=::)\w+$")
 _ASKS_ABOUT_CLASS = re.compile(
     r"is_\w*(?:trivial|constructible|convertible|assignable|destructible|aggregate|pod|invoc)"
+    r"|\b(?:declval|requires|concept|constructible_from|convertible_to|invocable)\b"
 )
+_LASTING_PRAGMA = re.compile(r"\s*(?:push_macro|pop_macro|pack)\b")
+_LASTING = re.compile(r"^[ \t]*#[ \t]*(?:define|undef|include|pragma)", re.M)
+_LIBRARY_NAMESPACES = {"std", "cuda", "nvcuda", "cooperative_groups", "cub", "thrust", "at", "c10"}
 _INCLUDED = re.compile(r'\s*["<]([^">\n]+)[">]')
 
 
@@ -72,6 +78,7 @@ def device_code(sources: Sources, unit: Unit, installed: frozenset[str] | None =
     texts = [file.text for file in files]
     left_out: dict[str, str] = {}
     hidden: list[tuple[Declaration, str]] = []  # the host functions that are not part of an unused type
+    directives: list[str] = []  # where host code has one that cannot be kept without it
     if absent or any(len(item.head) > 2 and not classifier.is_device(item) for item in functions):
         texts = []
         for file, unused in zip(files, classifier.unused(files, asked), strict=True):
@@ -80,6 +87,7 @@ def device_code(sources: Sources, unit: Unit, installed: frozenset[str] | None =
             texts.append(_edited(file, gone, marked, absent))
             places = _places(file.text, gone)
             left_out |= {name: places[item.start] for item in gone for name in item.names}
+            directives += (places[item.start] for item in gone if _may_set_macros(file, item, sources.headers, absent))
             kept = _flattened(item for item in file.declarations if item not in unused)
             hidden += (
                 (item, places[item.start])
@@ -87,9 +95,23 @@ def device_code(sources: Sources, unit: Unit, installed: frozenset[str] | None =
                 if item.kind is Kind.FUNCTION and item.start in places and classifier.is_host(item, file)
             )
     code = "\n".join(map(declarations.without_comments, texts))
-    prelude = standins.prelude(code, asked, macros, absent, installed is not None)
+    prelude = standins.prelude(code, asked, macros, absent, installed is not None, USES_NVRTC not in unit.options)
     headers = dict(zip(sources.headers, texts[1:], strict=True))
-    return DeviceCode(prelude, texts[0], headers, left_out, absent, _doubt(hidden, code))
+    doubt = _doubt(hidden, code)
+    if directives:
+        doubt = f"{directives[0]}: this host code has an #include or a _Pragma that may set macros for device code."
+    return DeviceCode(prelude, texts[0], headers, left_out, absent, doubt)
+
+
+def _may_set_macros(file: _File, item: Declaration, headers: dict[str, str], absent: tuple[str, ...]) -> bool:
+    """A header that is included within host code goes with it, since it may hold statements."""
+    for directive in DIRECTIVE.finditer(file.code, item.start, item.end):
+        if directive[1] == "include":
+            name = included[1] if (included := _INCLUDED.match(file.text, directive.start(2))) else ""
+            if name not in absent and (name not in headers or _LASTING.search(headers[name])):
+                return True
+    pragmas = re.findall(r'\b_Pragma\s*\(\s*"(\s*\w+)', file.text[item.start : item.end])
+    return any(map(_LASTING_PRAGMA.match, pragmas))
 
 
 def _doubt(hidden: list[tuple[Declaration, str]], code: str) -> str | None:
@@ -97,6 +119,7 @@ def _doubt(hidden: list[tuple[Declaration, str]], code: str) -> str | None:
     if not hidden:
         return None
     asked = {name for operand in _UNEVALUATED.findall(code) for name in _CALLED.findall(operand)}
+    asked.update(*map(words, _REQUIREMENTS.findall(code)))
     if _ASKS_ABOUT_CLASS.search(code):
         asked.update(re.findall(r"\b(?:struct|class)\s+(\w+)", code), ["operator"])
     for item, place in hidden:
@@ -110,6 +133,25 @@ def _flattened(items: Iterable[Declaration]) -> Iterator[Declaration]:
     for item in items:
         yield item
         yield from (member for member in _flattened(item.members) if member.kind is Kind.FUNCTION)
+
+
+def _is_deduction_guide(item: Declaration) -> bool:
+    """Only that has an arrow after its parameters, and no `auto` before its name."""
+    head = item.head[1:] if item.head[:1] == ("explicit",) else item.head
+    return item.kind is Kind.FUNCTION and head[1:3] == ("(", "->")
+
+
+def _specialised(item: Declaration) -> str | None:
+    """The name of the class or variable template, if this specialises one. It is empty if it is qualified."""
+    head = item.head[2:] if item.head[:2] == ("template", "<") else item.head
+    if head == item.head and item.start == item.head_start:  # it is no template
+        return None
+    for at, token in enumerate(head if item.kind in (Kind.TYPE, Kind.OTHER) else ()):
+        if token in (":", "{"):
+            break
+        if token == "<" and head[at + 1 : at + 2] in ((), ("{",), (":",), ("final",)):
+            return "" if head[at - 2 : at - 1] == ("::",) else head[at - 1]
+    return None
 
 
 class _Classifier:
@@ -130,7 +172,7 @@ class _Classifier:
     def is_host(self, item: Declaration, file: _File) -> bool:
         """Whether device code could not use it, even if it tried."""
         head = self._head(item)
-        if self.is_device(item) or item.kind is Kind.TYPE:
+        if self.is_device(item) or item.kind is Kind.TYPE or _is_deduction_guide(item):
             return False
         if item.kind is Kind.MACRO:
             inside = expanded(words(file.code[item.start : item.end]), self._macros)
@@ -149,6 +191,14 @@ class _Classifier:
         mentioned = expanded(asked, self._macros)
         uses: dict[tuple[int, Declaration], set[str]] = {}
         by_name = defaultdict(list)
+        primaries = {
+            (item.namespaces, name)
+            for file in files
+            for item in file.declarations
+            if item.start < item.head_start and _specialised(item) is None and "using" not in item.head
+            for name in item.names
+            if _LIBRARY_NAMESPACES.isdisjoint(item.namespaces)
+        }
         for number, file in enumerate(files):
             if not file.declarations:
                 mentioned |= expanded(words(file.code), self._macros)
@@ -159,11 +209,11 @@ class _Classifier:
                         if member.kind is Kind.FUNCTION and self.is_host(member, file):
                             code = code.replace(file.code[member.start : member.end], "")
                     used = expanded(words(code), self._macros)
-                    if self._always_stays(item, used):
+                    if self._always_stays(item, used, primaries):
                         mentioned |= used
                     else:
                         uses[number, item] = used
-                        for name in item.names:
+                        for name in item.names | {_specialised(item) or ""}:
                             by_name[name].append((number, item))
         pending = list(mentioned)
         while pending:
@@ -174,17 +224,16 @@ class _Classifier:
             unused[number].add(item)
         return unused
 
-    def _always_stays(self, item: Declaration, used: set[str]) -> bool:
-        """Device code, and what takes effect without being named: a specialisation, an operator, a using-directive."""
-        unnamed = item.head[:2] in (("template", "<"), ("using", "namespace")) or "operator" in item.head
-        specialises = item.kind is Kind.TYPE and "<" in item.head[: item.head.index("{")][:5] and ":" not in item.head
-        return (
-            item.kind is Kind.MACRO
-            or unnamed
-            or specialises
-            or self.is_device(item)
-            or any(map(_DEVICE.fullmatch, used))
-        )
+    def _always_stays(self, item: Declaration, used: set[str], primaries: set[tuple[tuple[str, ...], str]]) -> bool:
+        """Device code, and what takes effect without being named: an operator, a using-directive, a specialisation.
+
+        One of the user's own `primaries` stays or goes with its specialisations.
+        """
+        if item.kind is Kind.MACRO or self.is_device(item) or any(map(_DEVICE.fullmatch, used)):
+            return True
+        if (name := _specialised(item)) is not None:
+            return (item.namespaces, name) not in primaries
+        return item.head[:2] in (("template", "<"), ("using", "namespace")) or "operator" in item.head
 
 
 def _edited(file: _File, gone: list[Declaration], marked: list[Declaration], absent: tuple[str, ...]) -> str:
@@ -199,7 +248,7 @@ def _edited(file: _File, gone: list[Declaration], marked: list[Declaration], abs
         included = _INCLUDED.match(file.text, directive.start(2)) if directive[1] == "include" else None
         if included and included[1] in absent:
             letters[start : included.end()] = blank(file.text[start : included.end()])
-        elif directive[1] not in ("pragma", "include") and is_gone[start]:
+        elif is_gone[start] and (directive[1] not in ("pragma", "include") or _LASTING_PRAGMA.match(directive[2])):
             letters[start : directive.end()] = uncommented[start : directive.end()]
     for item in marked:
         if not is_gone[item.start]:

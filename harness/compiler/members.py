@@ -60,6 +60,7 @@ def bind_parameters(launch: PlannedLaunch, kernel: Kernel, plan: Plan) -> list[R
                 f"{what} is given no value for {missing}, and its type has no default that can be worked out. "
                 "Give every member, or build the struct in C++ under host: (see docs/launchers.md)."
             )
+        _refuse_stale_defaults(arg, owner, what, kernel)
         records.append(Record(parameter.nbytes, slots, default=default or b""))
     return records
 
@@ -196,6 +197,19 @@ def _require_copy(array: Array, member: Member, what: str) -> None:
             f'{what} is {member.element}, but "{array.name}" has {array.nbytes}. Give a struct as a mapping of its '
             "members, {n: n, data: x}."
         )
+
+
+def _refuse_stale_defaults(given: Packed, owner: str, what: str, kernel: Kernel) -> None:
+    """With `int pitch = w`, C++ gives one value for `S s{.w = 7}`, and another for `S s; s.w = 7`."""
+    steps = dict.fromkeys(step for leaf, _ in given.members for step in pairwise(leading_to(leaf)))
+    for outer, inner in steps:
+        for name, used in kernel.members[member_key(owner, outer)].initialisers:
+            if (outer, f"{outer}.{name}") not in steps and used & {"this", inner.removeprefix(f"{outer}.")}:
+                missing = f"{outer}.{name}".lstrip(".")
+                raise _refusal(
+                    f'{what} is given no value for "{missing}", whose default may depend on "{inner.lstrip(".")}". '
+                    "Give it the value that your launcher does."
+                )
 
 
 def _left_out(given: Packed, owner: str, path: str, kernel: Kernel, slots: list[Slot]) -> str | None:

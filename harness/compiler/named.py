@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from harness.compiler import overloads, torch_types
+from harness.compiler import integers, overloads, torch_types
 from harness.compiler.binary import Binary, Kernel, Unit
 from harness.compiler.declarations import Kind
 from harness.compiler.defaults import with_defaults
+from harness.compiler.flags import USES_NVRTC
 from harness.compiler.outlines import Outline, outline_of
 from harness.compiler.probes import for_kernels
 from harness.compiler.processes import CompilerCrashError
@@ -27,10 +28,14 @@ def compile_named(unit: Unit, sources: Sources, compile_unit: Compile, *, as_ptx
         kernels: dict[str, Kernel] = {}
         for name, spelt in spellings.items():
             found = [with_defaults(each, binary.kernels[each], unit, sources, to_ptx) for each in spelt]
-            kernels |= overloads.listed(name, found)
+            kernels |= overloads.listed(name, found, sources)
         return replace(binary, kernels=kernels)
 
-    spellings = {name: [torch_types.as_dispatched(name, sources)] for name in unit.kernels}
+    def as_shipped(name: str) -> str:
+        name = torch_types.as_dispatched(name, sources)
+        return name if USES_NVRTC in unit.options else integers.as_in_the_file(name, sources)
+
+    spellings = {name: [as_shipped(name)] for name in unit.kernels}
     try:
         return attempt(sources, spellings)
     except (MissingHeaderError, CompilerCrashError):

@@ -11,11 +11,11 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from harness.compiler import cache, nvcc, signature, toolkit
+from harness.compiler import cache, integers, nvcc, signature, toolkit
 from harness.compiler.binary import Binary, Unit, code_digest
 from harness.compiler.failure import failure
 from harness.compiler.fallback import Fallback
-from harness.compiler.flags import for_nvrtc, for_whole_file
+from harness.compiler.flags import USES_NVRTC, for_nvrtc, for_whole_file, with_rdc_macro
 from harness.compiler.hostcode import DeviceCode
 from harness.compiler.launcher.build import compile_launcher
 from harness.compiler.named import compile_named
@@ -80,11 +80,13 @@ class Nvrtc:
     def other_files(self, unit: Unit, sources: Sources, cc: int) -> frozenset[Path]:
         """Unless the unit asks for nvcc, a compiler is given no folder but the toolkit's and the system's."""
         if nvcc.OPTION in unit.options:
+            unit = with_rdc_macro(unit, sources)
             return nvcc.other_files(unit, sources, cc, for_whole_file(unit, sources, cc), self._processes)
         return frozenset()
 
     def compile(self, unit: Unit, sources: Sources, cc: int, *, as_ptx: bool = False) -> Binary:
         """With `as_ptx`, the image is PTX that names its source lines, and the kernels' resources are not known."""
+        unit = with_rdc_macro(unit, sources)
         if unit.entries:
             return compile_launcher(unit, sources, cc, for_whole_file(unit, sources, cc), self._processes)
         return compile_named(unit, sources, partial(self._compile_unit, cc), as_ptx=as_ptx)
@@ -118,7 +120,8 @@ class Nvrtc:
         probes = Probes(unit)
         text = code.prelude + split_macros(unit.options)[0] + code.text + signature.probe_source() + probes.source
         options = self._options(unit, sources, cc, as_ptx) + extra
-        request = Request(sources.name, text, code.headers, options, probes.expressions)
+        corrected = {} if USES_NVRTC in unit.options else integers.corrected_headers(self.release)
+        request = Request(sources.name, text, code.headers | corrected, options, probes.expressions)
         reply = self._processes.ask_nvrtc(self._library, request)
         if reply.symbols is None:
             raise self._failure(reply.log, unit, sources, cc, code)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from harness.compiler.binary import Kernel
 from harness.compiler.declarations import Declaration
 from harness.compiler.members import bind_parameters
-from harness.compiler.outlines import Outline, inserted, split
+from harness.compiler.outlines import Outline, inserted, outline_of, split
 from harness.compiler.sources import Sources
 from harness.results import CellError, Reason
 from harness.suite.plan import Plan, PlannedLaunch
@@ -51,8 +51,7 @@ def spelt_apart(kernels: list[str], sources: Sources, outline: Outline) -> tuple
 
 def _twin(item: Declaration, code: str, number: int) -> str:
     (name,) = item.names
-    opening = re.compile(rf"\b{name}\s*\(").search(code, item.head_start)
-    listed = _within_brackets(code, opening.end() - 1) if opening else ""
+    listed = _parameters(item, code)
     if "#" in listed:  # its directives need their lines
         parameters = f"\n{listed}\n"
     else:
@@ -60,6 +59,12 @@ def _twin(item: Declaration, code: str, number: int) -> str:
     template = " ".join(code[item.start : item.head_start].split())
     parameters = parameters.replace("__grid_constant__", "")
     return f"{template} __device__ auto harness_twin_{name}(char (*)[{number}]) -> void (*)({parameters}); "
+
+
+def _parameters(item: Declaration, code: str) -> str:
+    (name,) = item.names
+    opening = re.compile(rf"\b{name}\s*\(").search(code, item.head_start)
+    return _within_brackets(code, opening.end() - 1) if opening else ""
 
 
 def _within_brackets(code: str, start: int) -> str:
@@ -71,9 +76,27 @@ def _within_brackets(code: str, start: int) -> str:
     return ""
 
 
-def listed(name: str, found: list[Kernel]) -> dict[str, Kernel]:
+def _undeduced(name: str, found: list[Kernel], outline: Outline) -> list[list[str]]:
+    """The parameters of each template that C++ might complete from a launch's arguments. A twin cannot do so."""
+    declarations, parts = declared(name, outline), _NAME.fullmatch(name)
+    if not parts or len(declarations) != len(found):
+        return []
+    written, templates = len(split((parts[3] or "<>")[1:-1])), []
+    scopes = {item.namespaces for (_, item), each in zip(declarations, found, strict=True) if ABSENT not in each.symbol}
+    for (file, item), kernel in zip(declarations, found, strict=True):
+        header = outline.codes[file][item.start : item.head_start].strip().partition("<")[2][:-1]
+        if ABSENT in kernel.symbol and item.namespaces in scopes and len(split(header)) > written:
+            templates.append(split(_parameters(item, outline.codes[file])))
+    return templates
+
+
+def listed(name: str, found: list[Kernel], sources: Sources) -> dict[str, Kernel]:
     """The overloads that exist, under names of their own. The shared name leads to them."""
     distinct = list({kernel.symbol: kernel for kernel in found if ABSENT not in kernel.symbol}.values())
+    for parameters in _undeduced(name, found, outline_of(sources)) if len(found) > 1 else ():
+        for number, kernel in enumerate(distinct):
+            if len(parameters) == len(kernel.parameters) or "..." in "".join(parameters):
+                distinct[number] = replace(kernel, rivals_template=True)
     if len(distinct) < 2:
         return dict.fromkeys([name], distinct[0]) if distinct else {}
     named = {f"{name} (overload {number})": kernel for number, kernel in enumerate(distinct, 1)}
@@ -82,11 +105,21 @@ def listed(name: str, found: list[Kernel]) -> dict[str, Kernel]:
 
 def chosen(launch: PlannedLaunch, kernels: dict[str, Kernel], plan: Plan) -> PlannedLaunch:
     """The launch with the name of the overload that it fits. As in C++, exact types come first."""
-    names = kernels[launch.kernel].overloads
-    if not names:
-        return launch
+    best = _best(launch, kernels, plan) if kernels[launch.kernel].overloads else launch.kernel
+    kernel = kernels[best]
+    if kernel.rivals_template and len(launch.args) == len(kernel.parameters) and not _is_exact(launch, kernel):
+        raise CellError(
+            Reason.SIGNATURE,
+            f"{launch.place}: args does not have the exact types of {launch.kernel}"
+            f"({', '.join(map(str, kernel.parameters))}), so C++ may take the template of that name. Write out its "
+            "template arguments, or let C++ choose, under host: (see docs/launchers.md).",
+        )
+    return launch if best == launch.kernel else replace(launch, kernel=best)
+
+
+def _best(launch: PlannedLaunch, kernels: dict[str, Kernel], plan: Plan) -> str:
     fitting, refusals = [], []
-    for name in names:
+    for name in kernels[launch.kernel].overloads:
         try:
             bind_parameters(replace(launch, kernel=name), kernels[name], plan)
         except CellError as error:
@@ -104,7 +137,7 @@ def chosen(launch: PlannedLaunch, kernels: dict[str, Kernel], plan: Plan) -> Pla
             f"{launch.place}: args fits {len(best)} overloads of {launch.kernel}: {signatures}. Declare each number "
             "under args with its dtype, or let C++ choose, under host: (see docs/launchers.md).",
         )
-    return replace(launch, kernel=best[0])
+    return best[0]
 
 
 def launched(plan: Plan, kernels: dict[str, Kernel]) -> list[tuple[PlannedLaunch, Kernel]]:

@@ -31,8 +31,9 @@ _CUB = {
     "Warp": ("Reduce", "Scan", "Load", "Store", "Exchange", "MergeSort"),
 }
 
+_SIZED = r"u?int(?:(?:_fast|_least)?(?:8|16|32|64)|ptr|max)_t"
 _HEADERS = {
-    "cuda/std/cstdint": r"u?int(?:\d+|ptr|max)_t|U?INT\d+_(?:MIN|MAX|C)|SIZE_MAX",
+    "cuda/std/cstdint": rf"{_SIZED}|U?INT(?:_FAST|_LEAST)?\d+_(?:MIN|MAX|C)|SIZE_MAX",
     "cuda/std/limits": r"INFINITY|HUGE_VALF?|NAN",
     "cuda/std/climits": r"U?(?:CHAR|SHRT|INT|LONG|LLONG)_(?:MIN|MAX)|CHAR_BIT",
 }
@@ -94,7 +95,7 @@ _LIBRARY_TYPES = {
 _GLOBAL = re.compile(
     r"(?:a?(?:sin|cos|tan)h?|atan2|sqrt|cbrt|exp(?:2|m1)?|log(?:2|10|1p)?|pow|hypot|erfc?|[lt]gamma|f?abs|floor|ceil"
     r"|trunc|l?round|l?rint|nearbyint|fmod|remainder|fma|fmin|fmax|copysign|ldexp|frexp|modf|nextafter)f?"
-    r"|isnan|isinf|isfinite|signbit|memcpy|memset|printf|size_t|ptrdiff_t|u?int(?:\d+|ptr|max)_t"
+    rf"|isnan|isinf|isfinite|signbit|memcpy|memset|printf|size_t|ptrdiff_t|{_SIZED}"
 )
 _TRAITS = re.compile(
     r"is_\w+|void_t|(?:enable_if|conditional|decay|common_type|(?:remove|add|make)_\w+?)(?:_t)?|\w+_(?:type|constant)"
@@ -111,17 +112,31 @@ template <class T> __host__ __device__ constexpr const T& clamp(const T& x, cons
 }
 namespace std { using namespace harness_std; }"""
 
+# C++ works in double where a maths function gets an integer. NVRTC would convert that to float if it gets a float too.
+_OF_TWO = ("atan2", "copysign", "fdim", "fmax", "fmin", "fmod", "hypot", "nextafter", "pow", "remainder")
+_PROMOTING = dict.fromkeys(_OF_TWO, 2) | {"fma": 3}
+_WHOLE = (f"{sign} {size}" for sign in ("signed", "unsigned") for size in ("char", "short", "int", "long", "long long"))
+_NUMBERS = "template <class> struct harness_promoted {};" + "".join(
+    f"\ntemplate <> struct harness_promoted<{name}> {{ using harness_type = double; }};"
+    for name in ("bool", "char", "float", "double", *_WHOLE)
+)
+# NVRTC has overloads of these that C++ lacks: pow(float, int), and tests that return an int. So a macro renames them.
+_REPLACED = {"pow": "auto", "isnan": "bool", "isinf": "bool", "isfinite": "bool", "signbit": "bool"}
+RENAMED = "harness_std_"
+
 
 def is_host_header(name: str) -> bool:
     """Whether only host code needs the header. Any other that is missing is an error: it may shape the kernel."""
     return name in _STANDARD or bool(_LIBRARIES.fullmatch(name))
 
 
-def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[str, ...], for_nvcc: bool) -> str:
+def prelude(
+    code: str, asked: set[str], macros: Collection[str], absent: tuple[str, ...], for_nvcc: bool, as_nvcc: bool
+) -> str:
     """The lines that stand in for the host's headers.
 
     `code` has no comments, and `asked` holds the words of the kernels' names and of the options. nvcc reads the
-    standard headers and the toolkit's itself.
+    standard headers and the toolkit's itself. `as_nvcc` is false for a project that itself compiles with NVRTC.
     """
     code = re.sub(r"\bcuda\s*::\s*std\s*::\s*\w+", "", code)
     own = {
@@ -131,7 +146,7 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
     own.update(re.findall(r"\btypedef\b[^;]*?(\w+)\s*;", code))
     wanted = (words(code) | asked) - own
     headers = [header for header, pattern in _HEADERS.items() if any(re.fullmatch(pattern, word) for word in wanted)]
-    if any(re.fullmatch(r"u?int\w+_t", word) for word in own - set(macros)):  # it has integer types of its own
+    if any(re.fullmatch(_SIZED, word) for word in own - set(macros)):  # it has integer types of its own
         headers = [header for header in headers if header != "cuda/std/cstdint"]
     if any(name.startswith(_WITH_SHORT_FLOATS) for name in absent):
         kinds = {"cuda_fp16.h": "half", "cuda_bf16.h": "bfloat16"}
@@ -156,6 +171,10 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
     lines += [f"typedef {types[name]} {name};" for name in sorted(wanted & types.keys())]
     if "__linux__" in wanted:
         lines.append("#ifndef __linux__\n#define __linux__ 1\n#endif")
+    if as_nvcc and not for_nvcc:
+        if "cuda/std/cstdint" in headers:  # an error, if integers.py has not corrected this release's header
+            lines.append("typedef long int64_t, int_fast32_t;")
+        lines += _maths(wanted)
     if not for_nvcc and not re.search(r"\bnamespace\s+std\s*\{", code):
         names = set(re.findall(r"\bstd\s*::\s*(\w+)", code))
         if re.search(r"\busing\s+namespace\s+std\s*;", code):
@@ -163,6 +182,25 @@ def prelude(code: str, asked: set[str], macros: Collection[str], absent: tuple[s
             names |= wanted & {"numeric_limits"}
         lines += _standard_names(names)
     return torch_types.prelude(code, asked, wanted, absent) + "".join(f"{line}\n" for line in lines)
+
+
+def _maths(wanted: set[str]) -> list[str]:
+    """The overloads that nvcc has from <cmath>, where NVRTC's own would give another type."""
+    lines = [_NUMBERS] if wanted & _PROMOTING.keys() else []
+    for name in sorted(wanted & {*_REPLACED, *_PROMOTING}):
+        names = [f"harness_{letter}" for letter in "xyz"[: _PROMOTING.get(name, 1)]]
+        if name in _REPLACED:
+            for kind in ("float", "double"):
+                head = f"{RENAMED}{name}({', '.join(f'{kind} {each}' for each in names)})"
+                lines.append(f"__device__ inline {_REPLACED[name]} {head} {{ return {name}({', '.join(names)}); }}")
+            lines.append(f"#define {name} {RENAMED}{name}")
+        if name in _PROMOTING:
+            types = (f"class {each}_t, class = typename harness_promoted<{each}_t>::harness_type" for each in names)
+            lines.append(
+                f"template <{', '.join(types)}> __device__ double {name}({', '.join(f'{x}_t {x}' for x in names)}) "
+                f"{{ return {name}({', '.join(f'double({each})' for each in names)}); }}"
+            )
+    return lines
 
 
 def _standard_names(names: set[str]) -> list[str]:

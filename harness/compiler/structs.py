@@ -18,6 +18,8 @@ class _Struct:
     bases: frozenset[str]
     holds: frozenset[str]  # the words that declare its members, less those that are pointers
     constructors: list[tuple[int, Declaration]]  # each after the number of its file
+    initialisers: dict[str, set[str]]  # by data member, the words in its default initialiser
+    methods: frozenset[str]
 
 
 class Structs:
@@ -30,6 +32,28 @@ class Structs:
 
     def constructors(self, member: Member) -> list[tuple[int, Declaration]]:
         """Those of the member's type and of all that it holds, and perhaps more."""
+        return list(dict.fromkeys(each for struct in self._within(member) for each in struct.constructors))
+
+    def initial_words(self, member: Member) -> set[str] | None:
+        """The words of the code that gives a value to the member's type and to all that it holds, if any code does."""
+        found = [words(self._outline.codes[file][item.start : item.end]) for file, item in self.constructors(member)]
+        found += (each for struct in self._within(member) for each in struct.initialisers.values())
+        return expanded(set().union(*found), self._outline.macros) if found else None
+
+    def initialisers(self, member: Member) -> tuple[tuple[str, frozenset[str]], ...]:
+        """What each default initialiser of an aggregate mentions. A call of a method counts as `this`."""
+        names, structs = [_type_name(member)], []
+        for name in names:  # which grows by the bases
+            structs += (found := self._structs.get(name, []))
+            names += sorted({base for struct in found for base in struct.bases}.difference(names))
+        if structs and structs[0].constructors:
+            return ()
+        methods = set().union(*(struct.methods for struct in structs))
+        written = (each for struct in structs for each in struct.initialisers.items())
+        used = ((name, expanded(each, self._outline.macros)) for name, each in written if each)
+        return tuple((name, frozenset(each | {"this"} if each & methods else each)) for name, each in used)
+
+    def _within(self, member: Member) -> list[_Struct]:
         names = {name for _, name in _identifiers(member.mangled)}
         seen: set[str] = set()
         structs: list[_Struct] = []
@@ -38,18 +62,11 @@ class Structs:
             structs += [struct for name in fresh for struct in self._structs.get(name, ())]
             names = {word for struct in structs for word in struct.holds | struct.bases}
             names.update(*(self._aliases.get(name, ()) for name in fresh))
-        return list(dict.fromkeys(each for struct in structs for each in struct.constructors))
+        return structs
 
     def names(self, member: Member) -> tuple[str, ...] | None:
         """The data members of the member's type. None for an array, and for a type that the text does not define."""
-        (letters, name), *others = _identifiers(member.mangled)
-        if letters.strip("KV") not in ("", "N"):
-            return None
-        for between, inner in others if "N" in letters else ():  # namespaces come first
-            if between:
-                break
-            name = inner
-        return self._names_of(name, 0)
+        return self._names_of(_type_name(member), 0)
 
     def _names_of(self, name: str, depth: int) -> tuple[str, ...] | None:
         structs = self._structs.get(name, [])
@@ -75,8 +92,9 @@ class Structs:
                 for number, function in (*within, *self._outline.functions(name))
                 if name in function.names and not {"~", "operator", "default", "delete"}.intersection(function.head)
             ]
-            names, holds = _data_members(item, code)
-            struct = _Struct(names, frozenset(words(bases)), frozenset(holds), constructors)
+            names, holds, initialisers = _data_members(item, code)
+            methods = frozenset(name for _, each in within if "static" not in each.head for name in each.names)
+            struct = _Struct(names, frozenset(words(bases)), frozenset(holds), constructors, initialisers, methods)
             for name in {*own, *(words(text.rpartition("}")[2]) if "typedef" in item.head else ())}:
                 self._structs.setdefault(name, []).append(struct)
             for member in item.members:
@@ -84,6 +102,18 @@ class Structs:
         elif item.head[:1] in (("typedef",), ("using",)) and "*" not in text:
             for name in item.names:
                 self._aliases.setdefault(name, set()).update(words(text))
+
+
+def _type_name(member: Member) -> str:
+    """Empty unless it is a struct."""
+    (letters, name), *others = _identifiers(member.mangled)
+    if letters.strip("KV") not in ("", "N"):
+        return ""
+    for between, inner in others if "N" in letters else ():  # namespaces come first
+        if between:
+            break
+        name = inner
+    return name
 
 
 def _identifiers(mangled: str) -> Iterator[tuple[str, str]]:
@@ -95,8 +125,9 @@ def _identifiers(mangled: str) -> Iterator[tuple[str, str]]:
         rest = rest[end:]
 
 
-def _data_members(item: Declaration, code: str) -> tuple[tuple[str, ...] | None, set[str]]:
-    """Their names, if all can be listed, and the words that declare them."""
+def _data_members(item: Declaration, code: str) -> tuple[tuple[str, ...] | None, set[str], dict[str, set[str]]]:
+    """Their names, if all can be listed, the words that declare them, and those of each one's initialiser."""
+    initialisers: dict[str, set[str]] = {}
     names: list[str] = []
     holds: set[str] = set()
     is_complete = True
@@ -112,6 +143,8 @@ def _data_members(item: Declaration, code: str) -> tuple[tuple[str, ...] | None,
         for declarator in split(declared):
             head = re.split(r"[=\[{]|(?<!:):(?!:)", re.sub(r"^[^=]*<.*?>", " ", declarator))[0]
             names += re.findall(r"\w+", head)[-1:]
+            if names and (value := re.search(r"[={](.*)", declarator, re.S)):
+                initialisers[names[-1]] = words(re.sub(r"(?:\.|::)\s*[A-Za-z_]\w*", "", value[1]))
             if "*" not in head:
                 holds |= words(text)
-    return tuple(names) if is_complete else None, holds
+    return tuple(names) if is_complete else None, holds, initialisers

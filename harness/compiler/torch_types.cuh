@@ -14,7 +14,6 @@ namespace c10 { struct Half; struct BFloat16; }
 namespace at { using namespace c10; }
 namespace torch { using namespace at; namespace headeronly { using namespace c10; } }
 struct __half;
-using harness_int64 = long long;  // what int64_t is to NVRTC
 
 #define HARNESS_BOTH __host__ __device__ inline
 #define HARNESS_GRID_LOOP(i, n, type)                                    \
@@ -28,7 +27,7 @@ using harness_int64 = long long;  // what int64_t is to NVRTC
     HARNESS_BOTH T& operator op##=(T& a, const T& b) { return a = a op b; }                \
     HARNESS_BOTH float& operator op##=(float& a, const T& b) { return a op##= float(b); }  \
     HARNESS_MIXED(T, op, float, float) HARNESS_MIXED(T, op, double, double)                \
-    HARNESS_MIXED(T, op, int, T) HARNESS_MIXED(T, op, long, T) HARNESS_MIXED(T, op, harness_int64, T)
+    HARNESS_MIXED(T, op, int, T) HARNESS_MIXED(T, op, long, T) HARNESS_MIXED(T, op, long long, T)
 #define HARNESS_MIXED(T, op, Other, Result)                                                \
     HARNESS_BOTH Result operator op(T a, Other b) { return Result(a) op Result(b); }       \
     HARNESS_BOTH Result operator op(Other a, T b) { return Result(a) op Result(b); }
@@ -109,9 +108,9 @@ template <class T> using opmath_type = typename OpMathType<T>::type;
 template <class T, bool on_gpu> struct AccumulateType {};
 #define HARNESS_SUM(T, Sum) template <bool on_gpu> struct AccumulateType<T, on_gpu> { using type = Sum; };
 HARNESS_SUM(Half, float) HARNESS_SUM(BFloat16, float) HARNESS_SUM(__half, float) HARNESS_SUM(float, double)
-HARNESS_SUM(double, double) HARNESS_SUM(bool, bool) HARNESS_SUM(char, harness_int64) HARNESS_SUM(signed char, harness_int64)
-HARNESS_SUM(unsigned char, harness_int64) HARNESS_SUM(short, harness_int64) HARNESS_SUM(int, harness_int64)
-HARNESS_SUM(long, harness_int64) HARNESS_SUM(harness_int64, harness_int64)
+HARNESS_SUM(double, double) HARNESS_SUM(bool, bool) HARNESS_SUM(char, long) HARNESS_SUM(signed char, long)
+HARNESS_SUM(unsigned char, long) HARNESS_SUM(short, long) HARNESS_SUM(int, long)
+HARNESS_SUM(long, long) HARNESS_SUM(long long, long)
 template <> struct AccumulateType<float, true> { using type = float; };
 template <class T, bool on_gpu> using acc_type = typename AccumulateType<T, on_gpu>::type;
 }  // namespace at
@@ -121,7 +120,7 @@ template <class T, bool on_gpu> using acc_type = typename AccumulateType<T, on_g
 namespace at {
 template <class T> struct DefaultPtrTraits { using PtrType = T*; };
 template <class T> struct RestrictPtrTraits { using PtrType = T* __restrict__; };
-template <class T, size_t N, template <class> class Traits = DefaultPtrTraits, class Index = harness_int64> class TensorAccessor;
+template <class T, size_t N, template <class> class Traits = DefaultPtrTraits, class Index = long> class TensorAccessor;
 
 // What indexing gives: an accessor of one dimension less, or in the end an element.
 template <class T, size_t N, template <class> class Traits, class Index> struct harness_slice {
@@ -155,7 +154,7 @@ template <class T, size_t N, template <class> class Traits, class Index> class T
     const Index *sizes_, *strides_;
 };
 
-template <class T, size_t N, template <class> class Traits = DefaultPtrTraits, class Index = harness_int64>
+template <class T, size_t N, template <class> class Traits = DefaultPtrTraits, class Index = long>
 class GenericPackedTensorAccessor {
     HARNESS_ACCESSOR
 
@@ -163,12 +162,12 @@ class GenericPackedTensorAccessor {
     PtrType data_;
     Index sizes_[N], strides_[N];
 };
-template <class T, size_t N, template <class> class Traits = DefaultPtrTraits, class Index = harness_int64>
+template <class T, size_t N, template <class> class Traits = DefaultPtrTraits, class Index = long>
 using PackedTensorAccessor = GenericPackedTensorAccessor<T, N, Traits, Index>;
 template <class T, size_t N, template <class> class Traits = DefaultPtrTraits>
 using PackedTensorAccessor32 = GenericPackedTensorAccessor<T, N, Traits, int>;
 template <class T, size_t N, template <class> class Traits = DefaultPtrTraits>
-using PackedTensorAccessor64 = GenericPackedTensorAccessor<T, N, Traits, harness_int64>;
+using PackedTensorAccessor64 = GenericPackedTensorAccessor<T, N, Traits, long>;
 }  // namespace at
 #endif
 
@@ -182,7 +181,7 @@ HARNESS_ATOMIC(float, atomicAdd(address, value))
 HARNESS_ATOMIC(double, atomicAdd(address, value))
 HARNESS_ATOMIC(int, atomicAdd(address, value))
 HARNESS_NEW_ATOMIC(long, atomicAdd((unsigned long long*)address, (unsigned long long)value))
-HARNESS_NEW_ATOMIC(harness_int64, atomicAdd((unsigned long long*)address, (unsigned long long)value))
+HARNESS_NEW_ATOMIC(long long, atomicAdd((unsigned long long*)address, (unsigned long long)value))
 
 // Where the GPU has no such addition, torch swaps the whole word that holds the element.
 template <class T> __device__ inline T harness_add_in_word(T* address, T value) {

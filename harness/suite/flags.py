@@ -32,7 +32,8 @@ _LONG = {
 }
 _ATTACHED = re.compile(r"(-[DUIL]|-isystem|-l(?!ineinfo$|ib$|ink$|to$|toir$)|-[Omt](?=\d+$))(.+)", re.S)
 _PROGRAM_OR_INPUT = re.compile(r"(?:.*/)?nvcc|.*\.(?:cu|c|cc|cpp|cxx|o|a|so[.\d]*)")
-_FOR_THE_PREPROCESSOR = ("define-macro", "undefine-macro", "include-path", "system-include", "pre-include")
+_WITH_PATHS = ("include-path", "system-include", "pre-include")
+_FOR_THE_PREPROCESSOR = ("define-macro", "undefine-macro", *_WITH_PATHS)
 _DEFINITION = re.compile(r"[A-Za-z_]\w*(?:=[^(<\[{]*)?")
 # nvcc is left to read these itself. They are large, and the toolkit's own headers must not be read from a copy too.
 _LIBRARY_FOLDER = re.compile(r"/(?:usr|opt|nix)/|/.*(?:-packages/|/cuda[\d.-]*/|/targets/\w+-linux/)")
@@ -64,7 +65,7 @@ def read_options(
     include = [reader.path(item, item.text()) for item in keys["include"].items()] if "include" in keys else []
     items = keys["options"].items() if "options" in keys else []
     reader.read((item, word) for item in items for word in _split(item, item.text()))
-    return tuple(reader.options), (*include, *reader.include, *reader.searched_last)
+    return tuple(reader.options), (*include, *reader.searched_first, *reader.include, *reader.searched_last)
 
 
 def _split(item: Node, text: str) -> list[str]:
@@ -94,11 +95,21 @@ def _definitions(value: str) -> list[str]:
     return [each.replace("\\,", ",") for each in (pieces if all(map(_DEFINITION.fullmatch, pieces)) else [value])]
 
 
+def _macro_name(definition: str) -> str:
+    return re.split(r"[=(]", definition)[0]
+
+
+def _names_a_path(host_options: str) -> bool:
+    return any(name_and_value(word)[0] in _WITH_PATHS for word in listed(host_options))
+
+
 class _Reader:
     def __init__(self, folder: Path, source: Path | None, tree: Tree | None, missing_ok: bool, uses_nvcc: bool) -> None:
         self._folder, self._source, self._tree = folder, source, tree
         self._missing_ok, self._uses_nvcc = missing_ok, uses_nvcc
         self.options: list[str] = []
+        self._macros: set[str] = set()  # that the flags so far define or undefine
+        self.searched_first: list[Path] = []
         self.include: list[Path] = []
         self.searched_last: list[Path] = []
 
@@ -116,6 +127,7 @@ class _Reader:
                 self.options.append(flag)
             elif name in ("define-macro", "undefine-macro"):
                 macros = [f"-{name[0].upper()}{each}" for each in _definitions(value)]
+                self._macros.update(map(_macro_name, _definitions(value)))
                 self.options += [flag] if macros[0][2:] == value and flag.startswith("--") else macros
             elif name == "include-path":
                 self.include += (self.path(item, each) for each in self._paths(value))
@@ -130,7 +142,7 @@ class _Reader:
             elif name == "options-file":
                 for each in self._paths(value):
                     self._read_file(item, each, depth)
-            elif name == "compiler-options" and not self._uses_nvcc:
+            elif name == "compiler-options" and (not self._uses_nvcc or _names_a_path(value)):
                 self._read_host_options(item, value)
             else:
                 self.options.append(flag)
@@ -139,13 +151,23 @@ class _Reader:
         return [value] if os.path.lexists(self._folder / value) else value.split(",")
 
     def _read_host_options(self, item: Node, value: str) -> None:
-        """The host's compiler preprocesses device code too, so its macros and folders count."""
+        """The host's compiler preprocesses device code too, so its macros and folders count.
+
+        nvcc puts them before its own, wherever they stand. So its own macros win, and these folders come first.
+        """
+        host = _Reader(self._folder, self._source, self._tree, self._missing_ok, self._uses_nvcc)
         words = iter(listed(value))
         for word in words:
             if name_and_value(word)[0] in _FOR_THE_PREPROCESSOR:
-                self.read((item, each) for each in ((word, next(words, "")) if word in _LONG else (word,)))
+                host.read((item, each) for each in ((word, next(words, "")) if word in _LONG else (word,)))
             else:
-                self.options.append(f"--compiler-options={word}")
+                host.options.append(f"--compiler-options={word}")
+        for flag in host.options:
+            name, macro = name_and_value(flag)
+            if not (name.endswith("define-macro") and _macro_name(macro or "") in self._macros):
+                self.options.append(flag)
+        self.searched_first += host.include
+        self.searched_last += host.searched_last
 
     def _read_file(self, item: Node, name: str, depth: int) -> None:
         """The flag stays, with a path from the source's folder, so that the file counts among those that are read."""

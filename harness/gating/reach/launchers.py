@@ -1,11 +1,12 @@
 """Which host functions launch a kernel, and all the host code that decides how they do so."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
+from harness.compiler import outlines
 from harness.gating.reach.codebase import Codebase, closure
 from harness.gating.reach.definitions import Definition, Role, Tokens, declares, split
 
@@ -39,8 +40,9 @@ def plain_name(written: str) -> str:
 
 
 class Launchers:
-    def __init__(self, code: Codebase) -> None:
-        self.code = code
+    def __init__(self, code: Codebase, is_exempt: Callable[[str], bool]) -> None:
+        self.code, self._is_exempt = code, is_exempt
+        self._setters = cache(self._setting)
         self.of, self._used = cache(self._of), cache(lambda user: set(code.used_by(user)))
         self._deciding = cache(lambda user: [each for each in self._used(user) if not _is_idle(each, user)])
         self._fields = cache(self._in_order)
@@ -63,7 +65,7 @@ class Launchers:
                     yield user
 
         def dispatchers(used: Definition) -> Iterator[Definition]:
-            if used.role is Role.FUNCTION and used.name != "main":
+            if used.role in (Role.FUNCTION, Role.VALUE) and used.name != "main":
                 yield from (user for user in self.code.users(used) if self._picks(user, used))
 
         closure([kernel], carriers)
@@ -81,7 +83,12 @@ class Launchers:
             yield from (each for each in self._used(user) if each.role is Role.VALUE and name in each.names)
 
     def _picks(self, user: Definition, launcher: Definition) -> bool:
-        """Whether it runs just one launcher, and chooses that or its template arguments, or does nothing else."""
+        """Whether it runs just one launcher, and chooses that or its template arguments, or does nothing else.
+
+        A variable or a table that holds the launcher does so too.
+        """
+        if user.role is Role.VALUE:
+            return launcher.role is Role.FUNCTION and user.words.isdisjoint(("using", "typedef", "decltype"))
         if user.role is not Role.FUNCTION or user.name == "main" or _DOES_MORE_THAN_PICK.search(user.text):
             return False
         only_forwards = user.tokens.count(";") <= 2
@@ -118,6 +125,8 @@ class Launchers:
         start = function
         if function.name == "main":
             start = _launching_statements(function, through)
+        elif not through and function.role is Role.VALUE:
+            start = _with_rows_of(function, others)
         elif not through:
             start = _with_cases_of(function, others)
         found = {start, *(each for each in self.code.visible(start.name, start.file) if each.role is Role.PROTOTYPE)}
@@ -128,6 +137,9 @@ class Launchers:
                 is_foreign = each.is_member and each.scope[-1] not in mentioned
                 if not (is_launcher or is_foreign):
                     yield each
+            if user.role is Role.VALUE and user is not start:
+                setters = self._setters(user, function.file)
+                yield from (each for each in setters if each.name == "main" or each.name not in others)
             if user.role is Role.TYPE:
                 yield from self._implied(user, is_laid_out=not user.names.isdisjoint(laid_out))
 
@@ -138,6 +150,22 @@ class Launchers:
             laid_out = {name for each in found for match in _LAID_OUT.findall(_body(each)) for name in match}
             found = closure(found, following)
         return {each for each in found if each.role is not Role.PROTOTYPE or "=" in each.tokens}
+
+    def _setting(self, variable: Definition, file: str) -> list[Definition]:
+        """Of each function that gives the variable a value, the statements that do so.
+
+        For a data member, only the methods count that lie beside the class or in the launcher's `file`.
+        """
+        head = variable.text.partition(" = ")[0].rpartition("*")[2].split()
+        if not variable.names or not {"const", "constexpr", "using", "typedef"}.isdisjoint(head):
+            return []
+        if variable.is_member:
+            near = (each for name in {variable.file, file} for each in self.code.definitions(name))
+            users = [each for each in near if each.scope[-1:] == variable.scope[-1:] and variable in self._used(each)]
+        else:
+            users = self.code.users(variable)
+        functions = (each for each in users if each.role is Role.FUNCTION and not self._is_exempt(each.file))
+        return [part for each in functions if (part := _setting_statements(each, variable.names)).tokens]
 
     def _implied(self, kind: Definition, *, is_laid_out: bool) -> Iterator[Definition]:
         """What is used of a class without being named. Its size and its initialisers depend on all of its fields."""
@@ -208,19 +236,64 @@ def _with_cases_of(dispatcher: Definition, launchers: Collection[str]) -> Defini
     return replace(dispatcher, tokens=(*(token for token in kept + case if token != "}"), "}"))
 
 
+def _with_rows_of(table: Definition, launchers: Collection[str]) -> Definition:
+    """Without the rows that hold other operations. The rest keep their positions."""
+    body = " ".join(table.tokens).partition("{")[2].rpartition("}")[0]
+    rows = [row.split() for row in outlines.split(body.replace("->", "."))]
+    kept = [(f"#{at}", *row) for at, row in enumerate(rows) if any(name in launchers for name in row)]
+    return replace(table, tokens=sum(kept, ())) if kept else table
+
+
 def _launching_statements(main: Definition, kernels: Collection[str]) -> Definition:
     """A program does much else. What counts is its launches, and what gives values to the names in them."""
     statements = split(main.tokens, {";", "{", "}"})
+    launches = [each for each in statements if any(name in kernels for name in each)]
+    launches += [each for each in statements if replace(main, tokens=each).has_launch and "<<<" not in each]
+    return _cut_down(main, statements, launches)
+
+
+def _setting_statements(function: Definition, variables: Collection[str]) -> Definition:
+    """Those that assign to a variable or take its address, with the conditions of the blocks round them."""
+    names = "|".join(variables)
+    writes = re.compile(rf"(?:[(,=] &|\+ \+|- -|> >) (?:\w+ :: )*(?:{names})\b|\b(?:{names}) (?:\+ \+|- -)")
+    statements: list[Tokens] = []
+    found: list[Tokens] = []
+    blocks: list[list[Tokens]] = []  # for each that is open, its head and those of the branches before it
+    closed: list[Tokens] = []
+    statement: Tokens = ()
+    for token in function.tokens:
+        is_list = token == "{" and statement[-1:] == ("=",)
+        is_open = statement.count("(") > statement.count(")") or statement.count("{") > statement.count("}")
+        if token not in (";", "{", "}") or is_list or is_open:
+            statement += (token,)
+            continue
+        heads = [*closed, statement] if statement[:1] == ("else",) else [statement]
+        if blocks:  # which leaves out the signature
+            statements.append(statement)
+            text = " ".join(statement)
+            if writes.search(text) or any(name in variables for name in _ASSIGNED.findall(f"{text} ")):
+                found += [*heads, *(head for block in blocks[1:] for head in block)]
+        if token == "{":
+            blocks.append(heads)
+        closed = blocks.pop() if token == "}" and blocks else heads
+        statement = ()
+    return _cut_down(function, statements, found)
+
+
+def _cut_down(function: Definition, statements: list[Tokens], wanted: list[Tokens]) -> Definition:
+    """The function with only the wanted statements, and those that give values to the names in them."""
 
     def giving_values(statement: Tokens) -> Iterator[Tokens]:
         for other in statements:
             triples = zip(other, other[1:], (*other[2:], ";"), strict=False)
             given = {name for before, name, after in triples if declares(before, name, after)}
             is_launch = "<<<" in other
-            if other[0] != "for" and not is_launch and given.union(_ASSIGNED.findall(" ".join(other))) & set(statement):
+            if (
+                other[:1] != ("for",)
+                and not is_launch
+                and given.union(_ASSIGNED.findall(" ".join(other))) & set(statement)
+            ):
                 yield other
 
-    launches = [each for each in statements if any(name in kernels for name in each)]
-    launches += [each for each in statements if replace(main, tokens=each).has_launch and "<<<" not in each]
-    kept = closure(launches, giving_values)
-    return replace(main, tokens=tuple(token for each in statements if each in kept for token in (*each, ";")))
+    kept = closure(filter(None, wanted), giving_values)
+    return replace(function, tokens=tuple(token for each in statements if each in kept for token in (*each, ";")))

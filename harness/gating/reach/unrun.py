@@ -20,6 +20,8 @@ from harness.suite.plan import cxx_name
 from harness.suite.scope import Scope
 from harness.text import listed
 
+_RECIPE = '"A class\'s method"'
+
 
 @dataclass(frozen=True)
 class Unrun:
@@ -28,6 +30,7 @@ class Unrun:
     causes: tuple[Definition, ...]  # what has changed of what it uses. Empty if its own code has
     is_new: bool
     cells: frozenset[CellKey]  # those that run the kernels
+    is_method: bool  # so that it needs an object
 
 
 def has_host_changes(sides: Sides) -> bool:
@@ -39,8 +42,8 @@ def has_host_changes(sides: Sides) -> bool:
 class _Suites:
     """What the cells of one side launch and run."""
 
-    def __init__(self, code: Codebase, cells: Sequence[Cell]) -> None:
-        self.launchers = Launchers(code)
+    def __init__(self, code: Codebase, cells: Sequence[Cell], is_exempt: Callable[[str], bool]) -> None:
+        self.launchers = Launchers(code, is_exempt)
         self.kernels: dict[Definition, set[CellKey]] = defaultdict(set)
         self._callers: dict[Definition, set[CellKey]] = defaultdict(set)  # the `host` cells that may run each
         for (source, name, is_host), keys in _entry_points(cells, code.root).items():
@@ -92,7 +95,7 @@ def unrun_launchers(
 
     `traced` has the kernels that the head's `host` cells launch, where all of them are known.
     """
-    base, head = _Suites(sides.base, of_base), _Suites(sides.head, of_head)
+    base, head = _Suites(sides.base, of_base, is_exempt), _Suites(sides.head, of_head, is_exempt)
     kernels: dict[Definition, set[CellKey]] = {}  # the head's, with their cells
     cells: dict[Definition, set[CellKey]] = {}  # of both sides' kernels
     for old, keys in base.kernels.items():
@@ -130,9 +133,15 @@ def unrun_launchers(
         if any(each.name == function.name for each in causes):
             causes = []
         concerned = frozenset(key for kernel in launched for key in cells[kernel])
-        names = {kernel.name for kernel in launched}
-        found.append(Unrun(function, tuple(sorted(names)), tuple(sorted(causes, key=_place)), not formers, concerned))
+        names, causes = tuple(sorted({kernel.name for kernel in launched})), sorted(causes, key=_place)
+        found.append(Unrun(function, names, tuple(causes), not formers, concerned, _is_method(function, sides.head)))
     return sorted(found, key=lambda each: _place(each.function))
+
+
+def _is_method(function: Definition, code: Codebase) -> bool:
+    """One that is defined outside its class shows that only where it is declared."""
+    declared = (each for each in code.visible(function.name, function.file) if each.scope[-1:] == function.scope[-1:])
+    return any(each.is_member and not each.is_static for each in (function, *declared))
 
 
 def _succeeds(new: Definition, old: Definition, base: _Suites, head: _Suites) -> bool:
@@ -160,7 +169,8 @@ def _namesakes(function: Definition, own: Codebase, other: Codebase, edited: Col
     """On the other side: in the same file, or else in one between which and this it has moved."""
 
     def within(code: Codebase, file: str) -> list[Definition]:
-        return [each for each in code.definitions(file) if each.may_launch and each.name == function.name]
+        named = (each for each in code.definitions(file) if each.name == function.name)
+        return [each for each in named if each.may_launch or each.role is function.role]
 
     if same := within(other, function.file):
         return [each for each in same if each.scope == function.scope] or [
@@ -204,13 +214,15 @@ def launcher_gaps(unrun: Sequence[Unrun], root: Path) -> Iterator[str]:
         variants = sorted({(key.suite, key.variant) for each in alike for key in each.cells})
         expression = " or ".join(f"(suite == {suite!r} and variant == {variant!r})" for suite, variant in variants)
         name = first.function.full_name
-        remedy = f"Add a variant with  host: {{function: {name}, args: [...]}}"
-        if name == "main" or not name.replace("::", "").isidentifier():
-            remedy = "Add a variant whose  host:  names a function that makes this launch"
+        remedy = f"Add a variant with  host: {{function: {name}, args: [...]}} (see docs/launchers.md)"
+        if first.is_method:
+            remedy = f"Call it from a few lines of C++, named under  host:  (see {_RECIPE} in docs/launchers.md)"
+        elif name == "main" or first.function.role is Role.VALUE or not name.replace("::", "").isidentifier():
+            remedy = "Add a variant whose  host:  names a function that makes this launch (see docs/launchers.md)"
         yield (
             f"{functions}, which {launch} {kernels}, {change}{cause}, "
             f"and no suite runs {them}.\n"
-            f"{remedy} (see docs/launchers.md), or list a test's file under ungated.\n"
+            f"{remedy}, or list a test's file under ungated.\n"
             "To go ahead without that, give --accept-change or the line  "
             f"Accept-Change: {expression[1:-1] if len(variants) == 1 else expression}"
         )
