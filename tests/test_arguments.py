@@ -170,7 +170,7 @@ def test_private_members_and_those_of_dim3_get_their_defaults(planned, kernels):
 
 
 def test_a_default_is_the_one_that_the_host_has(kernels):
-    assert kernels["sided"].members["#0@"].default == struct.pack("i", 7)
+    assert kernels["sided"].members["#0@"].default.ljust(4, b"\0") == struct.pack("i", 7)
 
 
 @pytest.mark.parametrize(("args", "mangled"), [("x", "EPKfPf"), ("bytes", "EPKvPf"), ("wide, x", "EdPKfPf")])

@@ -59,8 +59,9 @@ DOUBTFUL = {
     "<vector>": branch("__has_include(<vector>)"),
     "kernel.cu:1": "struct S { virtual void f() {} char a; };\n" + holds("sizeof(S) == 16"),
     "kernel.cu:2": "__device__ char f(double);\nint f(int);\n" + holds("sizeof(f(1)) == 4"),
-    "kernel.cu:3": "struct S {\nint n;\nint size(); };\ntemplate <class T> concept Sized = requires(T t) { t.size(); };\n"
+    "kernel.cu:3": "template <class T> concept Sized = requires(T t) { t.size(); };\nstruct S {\nint size(); };\n"
     + holds("Sized<S>"),
+    "pop_macro": '#define V 1\n#pragma push_macro("V")\n#undef V\n#pragma pop_macro("V")\n' + branch("V"),
 }
 
 

@@ -31,8 +31,8 @@ class Member:
     is_const: bool
     mangled: str  # a symbol that holds the name of its type
     names: tuple[str, ...] | None = None  # of a struct's own members, where its defaults are not known
-    initialisers: tuple[tuple[str, frozenset[str]], ...] = ()  # of an aggregate's members, the words in each
     default: bytes | None = None  # of a whole parameter, if it is known. Zeros follow these bytes
+    initialisers: tuple[tuple[str, frozenset[str]], ...] = ()  # of an aggregate's members, the words in each
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ constructors marked for the device. The optimiser then folds a simple one into c
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 from harness.compiler.binary import Binary, Kernel, Member, Unit
 from harness.compiler.declarations import Declaration, expanded
 from harness.compiler.outlines import inserted, outline_of
-from harness.compiler.probes import is_request, parameter_type
+from harness.compiler.probes import is_request, member_key, member_option, parameter_type
 from harness.compiler.processes import CompilerCrashError
 from harness.compiler.sources import MissingHeaderError, Sources
 from harness.compiler.structs import Structs
@@ -41,8 +40,8 @@ def with_defaults(name: str, kernel: Kernel, unit: Unit, sources: Sources, to_pt
     for key, whole in kernel.members.items():
         if not (position := _WHOLE.fullmatch(key)) or whole.element.dtype or whole.element.pointer:
             continue
-        structs, probe = Structs(outline_of(sources)), f"harness_construct<{parameter_type(name, position[1])}>"
-        default = _default(whole, structs, sources, partial(_constructed, probe, whole.size, unit, to_ptx))
+        structs = Structs(outline_of(sources))
+        default = _Parameter(name, position[1], whole, structs, unit, to_ptx).default(sources)
         members[key] = replace(whole, default=default)
         for each, member in members.items():
             if each.startswith(key):
@@ -51,20 +50,46 @@ def with_defaults(name: str, kernel: Kernel, unit: Unit, sources: Sources, to_pt
     return replace(kernel, members=members)
 
 
-def _default(
-    whole: Member, structs: Structs, sources: Sources, construct: Callable[[Sources], bytes | None]
-) -> bytes | None:
-    constructors, used = structs.constructors(whole), structs.initial_words(whole)
-    if used and used & _BY_TARGET:
-        return None
-    marked = _marked(constructors, sources)
-    if used is not None and (on_host := _as_on_the_host(marked)) != marked:
-        default = construct(on_host)
-        if default is not None or not used <= _LITERALS:
-            return default
-    if whole.default is None or any("constexpr" not in item.head for _, item in constructors):
-        return construct(marked)
-    return whole.default
+@dataclass(frozen=True)
+class _Parameter:
+    kernel: str
+    position: str
+    whole: Member
+    structs: Structs
+    unit: Unit
+    to_ptx: ToPtx
+
+    def default(self, sources: Sources) -> bytes | None:
+        constructors, used = self.structs.constructors(self.whole), self.structs.initial_words(self.whole)
+        if used and used & _BY_TARGET:
+            return None
+        is_constant = self.whole.default is not None and all("constexpr" in item.head for _, item in constructors)
+        if not is_constant:
+            sources = _marked(constructors, sources)
+        if used is not None and (on_host := _as_on_the_host(sources)) != sources:
+            default = self._constant(on_host) if is_constant else self._constructed(on_host)
+            if default is not None or not used <= _LITERALS:
+                return default
+        return self.whole.default if is_constant else self._constructed(sources)
+
+    def _compiled(self, sources: Sources, kernel: str, *requests: str) -> Binary | None:
+        options = (*(option for option in self.unit.options if not is_request(option)), *requests)
+        try:
+            return self.to_ptx(replace(self.unit, options=options, kernels=(kernel,)), sources)
+        except (MissingHeaderError, CompilerCrashError):
+            raise
+        except CellError:
+            return None
+
+    def _constant(self, sources: Sources) -> bytes | None:
+        binary = self._compiled(sources, self.kernel, member_option(f"{self.kernel}#{self.position}", ""))
+        found = binary.kernels[self.kernel].members.get(member_key(f"#{self.position}", "")) if binary else None
+        return found.default if found and found.size == self.whole.size else None
+
+    def _constructed(self, sources: Sources) -> bytes | None:
+        """None if there is no default constructor, or it needs the host, or a byte is known only when it runs."""
+        binary = self._compiled(sources, f"harness_construct<{parameter_type(self.kernel, self.position)}>")
+        return _folded(binary.image.decode(), self.whole.size) if binary else None
 
 
 def _as_on_the_host(sources: Sources) -> Sources:
@@ -86,15 +111,7 @@ def _marked(constructors: list[tuple[int, Declaration]], sources: Sources) -> So
     return replace(marked, text=_NO_HOST_CALLS + marked.text)
 
 
-def _constructed(probe: str, size: int, unit: Unit, to_ptx: ToPtx, sources: Sources) -> bytes | None:
-    """None if there is no default constructor, or it needs the host, or a byte is known only when it runs."""
-    options = tuple(option for option in unit.options if not is_request(option))
-    try:
-        ptx = to_ptx(replace(unit, options=options, kernels=(probe,)), sources).image.decode()
-    except (MissingHeaderError, CompilerCrashError):
-        raise
-    except CellError:
-        return None
+def _folded(ptx: str, size: int) -> bytes | None:
     entry = next(part for part in re.split(r"\.(?:entry|func)\b", ptx) if "harness_byte %" in part)
     constants = dict(re.findall(r"\bmov\.[bsu]32\s+(%r\d+), (\d+);", entry))
     registers = re.findall(r"harness_byte (%r\d+)", entry)

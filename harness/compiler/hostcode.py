@@ -19,7 +19,7 @@ from harness.compiler.sources import Sources
 
 # Besides CUDA's own, the macros of libraries whose headers are not read: C10_HOST_DEVICE, _CCCL_DEVICE.
 _DEVICE = re.compile(r"__(?:global|device|constant|shared|managed)__|(?:C10|_CCCL|CUB|THRUST)_\w*DEVICE")
-_DEFINITIONS = {"struct", "class", "union", "enum", "typedef", "using", "namespace", "constexpr", "static_assert"}
+_DEFINITIONS = words("struct class union enum typedef using namespace constexpr concept static_assert")
 _HOST_NAMESPACE = re.compile(r"using namespace (?::: )?(?:std ::|(?:torch|at|c10|pybind11|py|thrust|boost|cv)\b)")
 _UNEVALUATED = re.compile(r"\b(?:decltype|_*typeof_*|sizeof|noexcept)\s*(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)")
 _REQUIREMENTS = re.compile(r"\brequires\s*(?:\([^{};]*\)\s*)?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)")
@@ -28,7 +28,7 @@ _ASKS_ABOUT_CLASS = re.compile(
     r"is_\w*(?:trivial|constructible|convertible|assignable|destructible|aggregate|pod|invoc)"
     r"|\b(?:declval|requires|concept|constructible_from|convertible_to|invocable)\b"
 )
-_LASTING_PRAGMA = re.compile(r"\s*(?:push_macro|pop_macro|pack)\b")
+_POPPED = re.compile(r'\bpop_macro\s*\(\s*\\?"(\w+)')
 _LASTING = re.compile(r"^[ \t]*#[ \t]*(?:define|undef|include|pragma)", re.M)
 _LIBRARY_NAMESPACES = {"std", "cuda", "nvcuda", "cooperative_groups", "cub", "thrust", "at", "c10"}
 _INCLUDED = re.compile(r'\s*["<]([^">\n]+)[">]')
@@ -41,7 +41,7 @@ class DeviceCode:
     headers: dict[str, str]
     left_out: dict[str, str]  # by name, where each was declared
     absent: tuple[str, ...]  # the host's headers
-    doubt: str | None  # a sentence on host code that may have a bearing on the device code
+    doubt: str | None  # a sentence on why NVRTC might make other device code of this than nvcc
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,9 @@ def device_code(sources: Sources, unit: Unit, installed: frozenset[str] | None =
     headers = dict(zip(sources.headers, texts[1:], strict=True))
     doubt = _doubt(hidden, code)
     if directives:
-        doubt = f"{directives[0]}: this host code has an #include or a _Pragma that may set macros for device code."
+        doubt = f"{directives[0]}: this host code has an #include that may set macros for device code."
+    if popped := sorted({name for file in files for name in _POPPED.findall(file.text) if name in macros}):
+        doubt = f'NVRTC passes over #pragma pop_macro("{popped[0]}"), so it may compile other code than nvcc.'
     return DeviceCode(prelude, texts[0], headers, left_out, absent, doubt)
 
 
@@ -110,8 +112,7 @@ def _may_set_macros(file: _File, item: Declaration, headers: dict[str, str], abs
             name = included[1] if (included := _INCLUDED.match(file.text, directive.start(2))) else ""
             if name not in absent and (name not in headers or _LASTING.search(headers[name])):
                 return True
-    pragmas = re.findall(r'\b_Pragma\s*\(\s*"(\s*\w+)', file.text[item.start : item.end])
-    return any(map(_LASTING_PRAGMA.match, pragmas))
+    return False
 
 
 def _doubt(hidden: list[tuple[Declaration, str]], code: str) -> str | None:
@@ -248,7 +249,7 @@ def _edited(file: _File, gone: list[Declaration], marked: list[Declaration], abs
         included = _INCLUDED.match(file.text, directive.start(2)) if directive[1] == "include" else None
         if included and included[1] in absent:
             letters[start : included.end()] = blank(file.text[start : included.end()])
-        elif is_gone[start] and (directive[1] not in ("pragma", "include") or _LASTING_PRAGMA.match(directive[2])):
+        elif is_gone[start] and (directive[1] not in ("pragma", "include") or re.match(r"\s*pack\b", directive[2])):
             letters[start : directive.end()] = uncommented[start : directive.end()]
     for item in marked:
         if not is_gone[item.start]:

@@ -22,7 +22,8 @@ _CORRECTIONS = {
     r"(u?int)(?:16|32)(?=_t +u?int_fast\d+_t;)": r"\g<1>64",
     r"(using u?int_fast\d+_t += u?int)(?:16|32)": r"\g<1>64",
     r"(define +U?INT_FAST\d+_M\w+ +U?INT)(?:16|32)": r"\g<1>64",
-    r"(define +U?INT64_M\w+ +U?)LLONG": r"\1LONG",
+    r"(define +INT64_MAX +)LLONG_MAX": r"\g<1>0x7fffffffffffffffL",
+    r"(define +INT64_MIN +)LLONG_MIN": r"\1(-INT64_MAX - 1)",
 }
 # The sized name and the other spelling, by what a kernel's name has for the dtype.
 _SPELLINGS = {
