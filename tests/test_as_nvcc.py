@@ -101,6 +101,7 @@ AS_NVCC_HAS_IT = """\
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
+#include <cuda/std/cstdint>
 #include <cuda_awbarrier.h>
 #include <cuda_pipeline.h>
 #define IS(T, ...) static_assert(std::is_same<T, __VA_ARGS__>::value);

@@ -68,6 +68,7 @@ SOURCE, HEADER, APP = "src/scale.cu", "include/common.h", "app/run.cu"
 INCLUDE = '#include "../src/scale.cu"\n'
 HOST = ("suite.yaml", "", "  real: {host: {function: launch, args: [n, x]}}\n")
 ONLY_HOST = ("suite.yaml", STEP, "host: {function: launch, args: [n, x]}")
+RUN = ("suite.yaml", "", "  real: {host: [{function: run, args: []}]}\n")
 WRAPPER = "void wrap(int n, float* x) { if (n > 99) launch(n, x); }"
 WRAPPED = ("suite.yaml", "", f"  real: {{source: {APP}, host: [zero: x, {{function: wrap, args: [n, x]}}]}}\n")
 GRID = (SOURCE, "ceil_div(n, BLOCK)", "ceil_div(n, BLOCK) + 1")
@@ -214,6 +215,11 @@ CHANGES = {
         [(APP, "77", "78")],
         "run",
     ),
+    "host does not call the setter": (
+        [(SOURCE, "", f"{TUNED}const int MOST = 77;\nvoid init() {{ rows = MOST; }}"), RUN],
+        [RETUNED],
+        "run",
+    ),
     "setter of a member": (
         *added("struct Op { int rows; void init() { rows = 77; } void run() { scale<<<rows, 1>>>(1, p); } };"),
         "Op::run",
@@ -274,6 +280,22 @@ HARMLESS = {
     "another row": added(f"{TEMPLATE}Row rows[] = {{{{77, unrelated}}, {{1, run<1>}}}};"),
     "rest of a setter": added(f"{TUNED}void init() {{ rows = 2; if (rows > 77) {{ print(77); }} }}"),
     "namesake of a variable": added(f"{TUNED}void init() {{ int rows = 77; }}"),
+    "host calls the setter": (
+        [(SOURCE, "", f"{TUNED}void init() {{ rows = 77; }}"), RUN],
+        [RETUNED, ("suite.yaml", "[{function: run", "[{function: init, args: []}, {function: run")],
+    ),
+    "host runs what has a setter": (
+        [(SOURCE, "", f"{TUNED}void init() {{ rows = 77; }}"), RUN],
+        [(SOURCE, "rows;", "rows = 1;")],
+    ),
+    "host runs a constructor": (
+        [
+            (SOURCE, "", "struct Op { int rows; Op() { rows = 77; } void go() { scale<<<rows, 1>>>(1, p); } };\n"),
+            (APP, "", INCLUDE + "void wrap(int n, float* x) { Op op; op.go(); }"),
+            WRAPPED,
+        ],
+        [RETUNED],
+    ),
     "setter in a test": (
         [(SOURCE, "", TUNED), ("tests/run.cu", "", INCLUDE + "void test() { rows = 77; }")],
         [("tests/run.cu", "77", "78")],

@@ -43,6 +43,7 @@ class Launchers:
     def __init__(self, code: Codebase, is_exempt: Callable[[str], bool]) -> None:
         self.code, self._is_exempt = code, is_exempt
         self._setters = cache(self._setting)
+        self.setters: set[Definition] = set()  # all that `_setting` has given
         self.of, self._used = cache(self._of), cache(lambda user: set(code.used_by(user)))
         self._deciding = cache(lambda user: [each for each in self._used(user) if not _is_idle(each, user)])
         self._fields = cache(self._in_order)
@@ -162,10 +163,22 @@ class Launchers:
         if variable.is_member:
             near = (each for name in {variable.file, file} for each in self.code.definitions(name))
             users = [each for each in near if each.scope[-1:] == variable.scope[-1:] and variable in self._used(each)]
+            users = [each for each in users if each.name not in (*each.scope[-1:], "operator")]  # see `_implied`
         else:
             users = self.code.users(variable)
         functions = (each for each in users if each.role is Role.FUNCTION and not self._is_exempt(each.file))
-        return [part for each in functions if (part := _setting_statements(each, variable.names)).tokens]
+        found = [part for each in functions if (part := _setting_statements(each, variable.names)).tokens]
+        self.setters.update(found)
+        return found
+
+    def behind(self, setters: Collection[Definition], parts: set[Definition]) -> set[Definition]:
+        """These statements, and those of a launcher's `parts` that decide the values that they assign."""
+
+        def following(user: Definition) -> Iterator[Definition]:
+            assigned = set(_ASSIGNED.findall(user.text)) if user in setters else set()
+            return (each for each in self._deciding(user) if each in parts and assigned.isdisjoint(each.names))
+
+        return closure(setters, following)
 
     def _implied(self, kind: Definition, *, is_laid_out: bool) -> Iterator[Definition]:
         """What is used of a class without being named. Its size and its initialisers depend on all of its fields."""

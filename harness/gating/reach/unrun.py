@@ -31,6 +31,7 @@ class Unrun:
     is_new: bool
     cells: frozenset[CellKey]  # those that run the kernels
     is_method: bool  # so that it needs an object
+    setters: tuple[str, ...]  # the functions that give values to its variables
 
 
 def has_host_changes(sides: Sides) -> bool:
@@ -58,6 +59,17 @@ class _Suites:
                 found = [each if each.name == own else stand_in(each, own) for each in found]
             for kernel in found:
                 self.kernels[kernel] |= keys
+        self.called = {"main", *(each.full_name for each in self._callers)}  # no suite can call main
+
+    def unrun_parts(
+        self, launcher: Definition, through: Collection[str], others: Collection[str], run: Collection[str] | None
+    ) -> set[Definition]:
+        """If a suite runs the launcher, `run` names all that it calls. That leaves the setters which it does not."""
+        parts = self.launchers.parts(launcher, through, others)
+        if run is None:
+            return parts
+        setters = parts & self.launchers.setters
+        return self.launchers.behind({each for each in setters if each.full_name not in run}, parts)
 
     def runs(self, function: Definition, traced: Mapping[CellKey, Collection[str]]) -> bool:
         """Whether a `host` cell may call it. None does if no case takes the branch that leads to its kernels."""
@@ -117,24 +129,28 @@ def unrun_launchers(
 
     found = []
     for function, (launched, through) in ours.items():
-        if is_exempt(function.file) or head.runs(function, traced):
+        if is_exempt(function.file):
             continue
-        formers = _namesakes(function, sides.head, sides.base, sides.edited)
-        if not (formers or through):
-            continue  # a new caller of launchers
-        new = _texts(head.launchers.parts(function, through, others), {function.name: ""})
+        formers, is_run = _namesakes(function, sides.head, sides.base, sides.edited), head.runs(function, traced)
+        if not formers and (is_run or not through):
+            continue  # it is new, and is run or only calls launchers
+        run = head.called if is_run else None
+        new = _texts(head.unrun_parts(function, through, others, run), {function.name: ""})
         olds = [
-            _texts(base.launchers.parts(each, through, others), {**renames, each.name: ""}) for each in formers or gone
+            _texts(base.unrun_parts(each, through, others, run), {**renames, each.name: ""}) for each in formers or gone
         ]
         if any(old.keys() == new.keys() for old in olds):
             continue
         was = min(olds, key=lambda old: len(old.keys() ^ new.keys())) if formers else {}
         causes = [each for text, each in new.items() if text not in was] or [was[text] for text in was.keys() - new]
+        unrun_setters = (each for each in new.values() if each in head.launchers.setters and each.name != "main")
+        setters = tuple(sorted({each.full_name for each in unrun_setters}))
         if any(each.name == function.name for each in causes):
             causes = []
         concerned = frozenset(key for kernel in launched for key in cells[kernel])
         names, causes = tuple(sorted({kernel.name for kernel in launched})), sorted(causes, key=_place)
-        found.append(Unrun(function, names, tuple(causes), not formers, concerned, _is_method(function, sides.head)))
+        is_method = _is_method(function, sides.head)
+        found.append(Unrun(function, names, tuple(causes), not formers, concerned, is_method, setters))
     return sorted(found, key=lambda each: _place(each.function))
 
 
@@ -217,6 +233,8 @@ def launcher_gaps(unrun: Sequence[Unrun], root: Path) -> Iterator[str]:
         remedy = f"Add a variant with  host: {{function: {name}, args: [...]}} (see docs/launchers.md)"
         if first.is_method:
             remedy = f"Call it from a few lines of C++, named under  host:  (see {_RECIPE} in docs/launchers.md)"
+        elif first.setters and name != "main":
+            remedy = f"Add a variant whose  host:  calls {listed(first.setters)}, then {name} (see docs/launchers.md)"
         elif name == "main" or first.function.role is Role.VALUE or not name.replace("::", "").isidentifier():
             remedy = "Add a variant whose  host:  names a function that makes this launch (see docs/launchers.md)"
         yield (
