@@ -75,6 +75,10 @@ class Reason(StrEnum):
 NO_ANSWER = (Reason.REFERENCE_ERROR, Reason.OUT_OF_MEMORY, Reason.HARNESS_ERROR)
 NOT_ASKED = (Reason.IDENTICAL, Reason.REMOVED, Reason.NOT_RUN)
 
+# What a cell with `reference: base` may be held to, other than a configuration of its group.
+THE_BASE = "the base"
+ITSELF = "itself"  # so its values were not checked
+
 
 class Verdict(StrEnum):
     """What comparing a cell between two commits gave. The worst news comes first."""
@@ -149,6 +153,26 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class KnownFault:
+    """A finding whose reason its variant lists under `known`. The fields after `unchecked` tell one from another."""
+
+    reason: Reason
+    message: str
+    unchecked: str = ""  # if it ended the check, what is therefore not established
+    on_cpu: bool = False
+    array: str = ""
+    lines: tuple[str, ...] = ()  # of the accesses, each as file:line
+    code: tuple[str, ...] = ()  # on those lines
+    elements: int = 0  # that are wrong, where that does not depend on chance
+    excess: float = 0.0  # their largest error, over its allowance
+
+    @property
+    def place(self) -> Hashable:
+        """Equal for two findings of one fault in one commit."""
+        return self.reason, bool(self.unchecked), self.on_cpu, self.array, self.lines
+
+
+@dataclass(frozen=True)
 class TargetFit:
     """How a cell fits one GPU of the target list. With a reason, it cannot run there."""
 
@@ -183,6 +207,7 @@ class Change:
     base_error: Accuracy | None = None
     occupancy: float | None = None
     base_occupancy: float | None = None
+    base_repeatable: bool | None = None  # known only where the head is held to the base, and is not repeatable
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,6 +238,8 @@ class CellResult:
     was: tuple[str, ...] = ()
     expect: tuple[Reason, ...] = ()
     caught: Reason | None = None
+    known: tuple[Reason, ...] = ()
+    known_faults: tuple[KnownFault, ...] = ()
     workload: str | None = None
     source: str | None = None
     definition: str | None = None
@@ -228,6 +255,8 @@ class CellResult:
     ratio: float | None = None  # head over base
     accepted: bool = False
     change: Change | None = None
+    held_to: str | None = None  # with `reference: base`
+    same_bits: bool | None = None  # as what it was held to, in every launch of its check
 
     @property
     def key(self) -> CellKey:
@@ -316,6 +345,7 @@ class Run:
     narrowed: bool = False  # to some of its suites' cells
     suite_files: dict[str, str] = field(default_factory=dict)  # by the suites' names, from the top of the repository
     reads: tuple[VariantReads, ...] | None = None  # None if they were not noted
+    no_bench: bool = False  # a gate that has judged correctness alone
 
     def __post_init__(self) -> None:
         """Runs are stored and posted, so none holds what is private, however it was made or read."""
@@ -324,9 +354,15 @@ class Run:
 
     @property
     def unchecked_variants(self) -> list[list[CellResult]]:
-        """The skipped cells of each variant of which no device checked any cell."""
+        """The skipped cells of each variant of which no device checked any cell.
+
+        If a CPU alone is to say that a change is right, it must have checked every changed cell, and not just one.
+        """
         checked = {(cell.suite, cell.variant) for cell in self.cells if cell.was_checked}.union(self.checked_elsewhere)
         skipped = [cell for cell in self.cells if cell.reason is Reason.UNSUPPORTED]
+        if self.no_bench and not self.device.is_gpu:
+            checked -= {(cell.suite, cell.variant) for cell in skipped if cell.verdict is Verdict.INCONCLUSIVE}
+            checked.update(self.checked_elsewhere)
         unchecked = [cell for cell in skipped if (cell.suite, cell.variant) not in checked]
         return grouped(unchecked, lambda cell: (cell.suite, cell.variant))
 
@@ -351,6 +387,8 @@ class Run:
             return 3
         if self.base is None:
             return 0 if any(cell.outcome is Outcome.PASSED for cell in self.cells) else 3
+        if self.no_bench:
+            return 3 if any(cell.is_doubtful for cell in self.cells) else 0
         if not self.device.is_gpu:
             return 0 if all(cell.verdict is Verdict.IDENTICAL for cell in self.cells) else 3
         answered = any(cell.reason not in (Reason.UNSUPPORTED, Reason.NOT_RUN) for cell in self.cells)

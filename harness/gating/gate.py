@@ -1,6 +1,7 @@
 """`harness gate`: the pipeline for two checkouts at once, with paired timing, and verdicts at the end."""
 
 import contextlib
+import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +10,14 @@ from pathlib import Path
 from harness.errors import HarnessError
 from harness.gating.accepting import change_notices, selected, with_accepted
 from harness.gating.built import GateBuilds, build_and_examine
-from harness.gating.changes.notices import removal_notices
+from harness.gating.changes.notices import removal_notices, value_notices
 from harness.gating.changes.targets import required_notices
 from harness.gating.examine import Policy
 from harness.gating.findings import CellChange, GateFindings, merge_gates
 from harness.gating.itself import excusing_unchecked
 from harness.gating.pairing.lending import with_lent_suites
 from harness.gating.reach.unseen import with_unseen
+from harness.gating.untimed import as_untimed
 from harness.gating.verdicts import Verdicts, with_held
 from harness.options import Listener, Options
 from harness.pipeline.built import open_builder
@@ -28,10 +30,10 @@ from harness.project.build.orders import own_footprint
 from harness.project.checkout import Checkout, check_out, with_diff
 from harness.project.git import Repository
 from harness.project.provenance import Provenance, provenance, rechecked
-from harness.results import Reason, Run
+from harness.results import CellResult, Reason, Run
 from harness.settings import Settings
-from harness.suite.cells import expand
-from harness.suite.model import Suite
+from harness.suite.cells import Cell, expand
+from harness.suite.model import Base, Suite
 
 
 @dataclass(frozen=True)
@@ -130,25 +132,39 @@ def conclude(comparison: Comparison, findings: GateFindings, origin: Provenance)
     cells = {cell.key: cell for cell in selection.every if cell.key in asked}
     if findings.removed and not head.cells:
         cells = {}  # `where` now excludes all that the base had, which is a removal and not an error
-    run = finish(replace(selection, cells=list(cells.values())), head, origin)
+    inherited = {key for key, change in findings.changes.items() if change.base_fails_too}
+    run = finish(replace(selection, cells=list(cells.values())), head, origin, may_be_known=inherited)
     if comparison.head.commit is None and base.results:
         run = with_reads(replace(run, base=base.commit), replace(selection, cells=selection.every), head, base.results)
     run = excusing_unchecked(run, findings, base, comparison.head)
 
-    verdicts = Verdicts(findings, list(cells.values()), base.faulty)
+    verdicts = Verdicts(findings, list(cells.values()), base.faulty, is_timed=policy.is_timed)
     results = [verdicts.given(cells[result.key], result) for result in run.cells]
+    results = [_replayed_in_gate(cells[each.key], each, base, policy) for each in results]
     results = with_held([*results, *findings.removed], findings.held.results)
     results = with_accepted(results, policy.accept, selection.every, base, comparison.options)
     accepted = change_notices(policy.accept_change, selection.every, base, comparison.options)
     required = required_notices(base.settings, comparison.head.settings)
+    of_cells = (*removal_notices(findings.removed), *value_notices(results))
     run = replace(
         run,
         cells=tuple(results),
         base=base.commit or "",
-        notices=(*accepted, *required, *removal_notices(findings.removed), *findings.notices, *findings.held.notices),
+        notices=(*accepted, *required, *of_cells, *findings.notices, *findings.held.notices),
         gaps=(*run.gaps, *findings.held.gaps),
     )
+    if not policy.is_timed:
+        run = as_untimed(run, cells, findings)
     return with_unseen(run, findings, base, comparison.head, selection, policy.accept_change, comparison.options)
+
+
+def _replayed_in_gate(cell: Cell, result: CellResult, base: Checkout, policy: Policy) -> CellResult:
+    """`harness run` has no base, and would not show that a result differs from the base's."""
+    if not isinstance(cell.variant.reference, Base) or result.reason not in (Reason.MISMATCH, Reason.REFERENCE_ERROR):
+        return result
+    accepted = ["--accept-change", policy.accept_change] if policy.accept_change else []
+    command = shlex.join(["harness", "gate", "--base", (base.commit or "")[:12], *accepted])
+    return replace(result, replay=result.replay.replace("harness run", command, 1))
 
 
 def _unchecked(change: CellChange, interrupted: bool) -> CellFindings:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,13 +11,15 @@ from harness.check.findings import Checked
 from harness.compiler.binary import Binary, Kernel
 from harness.compiler.launcher.entry import fitted_values
 from harness.compiler.limits import require_fit, require_signatures, resources
+from harness.gpus import Gpu
+from harness.pipeline.against import HeldCheck
 from harness.pipeline.context import RunContext, for_worker
 from harness.pipeline.findings import CellFindings
 from harness.pipeline.prepare import PreparedCell, prepare_cell
 from harness.pipeline.traces import launched, with_cause
-from harness.results import CellError, Reason, Timing, grouped
+from harness.results import CellError, KnownFault, Reason, Timing, grouped
 from harness.suite.cells import Cell
-from harness.suite.model import Function
+from harness.suite.model import Base, Function
 from harness.worker import messages
 from harness.worker.messages import Task
 
@@ -38,13 +40,30 @@ class CellRunner:
         self.warnings: list[str] = []
         self.libraries: dict[str, str] = {}
         self._too_slow: dict[object, CellFindings] = {}
+        self._base_numbers: dict[Hashable, int] = {}
 
     def fail(self, cell: Cell, error: CellError) -> None:
-        self.found[cell] = self.found[cell].with_error(error)
+        """It is not timed any further. If the fault is known, that is all that the cell loses."""
         self.tasks.pop(cell, None)
+        if error.reason not in cell.variant.known:
+            self.found[cell] = self.found[cell].with_error(error)
+            return
+        lost = "It ended the check, so the cell's results and the rest of its launches went unchecked"
+        if self.found[cell].checked:
+            lost = "It ended the timing, so the cell's speed is not known"
+        elif cell.bench and self.context.machine.can_time:
+            lost += ", and it was not timed"
+        self._note(cell, error, f"{lost}.")
+
+    def _note(self, cell: Cell, known: CellError, unchecked: str = "") -> None:
+        fault = KnownFault(known.reason, known.message, unchecked, on_cpu=not self.context.machine.info.is_gpu)
+        self.found[cell] = self.found[cell].with_known([fault])
 
     def add_report(self, cell: Cell, report: CellError) -> None:
         """What a second checker found of a cell that has been checked."""
+        if report.reason in cell.variant.known:
+            self._note(cell, report)
+            return
         self.found[cell] = self.found[cell].with_report(report, cell.variant.expect)
         self.tasks.pop(cell, None)
 
@@ -86,11 +105,12 @@ class CellRunner:
                 binary = pool.compile(machine.host, prepared.unit, gpu.cc).result()
             task = Task(next(_task_numbers), for_worker(cell), binary, kernels, None if gpu == machine.gpu else gpu)
             task = replace(task, mismatches=None if cell.variant.expect else self.context.options.mismatches)
-            checked: Checked = self.context.ask(cell, messages.Check(task))
+            task, checked = self._checked(cell, task, gpu)
         except CellError as error:
             has_faulted = error.reason is Reason.OUT_OF_BOUNDS and self.context.supervisor.lost_worker
-            self.found[cell] = found.with_error(with_cause(error, prepared, binary, self.context) if binary else error)
-            if task and has_faulted and not cell.variant.expect:
+            self.found[cell] = found
+            self.fail(cell, with_cause(error, prepared, binary, self.context) if binary else error)
+            if task and has_faulted and self.found[cell].reason and not cell.variant.expect:
                 self.fail(cell, self._located(task, error))
             return
         prepared = prepared if prepared.plan else prepare_cell(cell, gpu, checked.supplied)
@@ -99,12 +119,23 @@ class CellRunner:
             plan, kernels = launched(prepared, binary, self.context)
         self.found[cell] = replace(
             found,
+            message=checked.why_alone,
             checked=checked,
+            known=checked.known,
             uses_float64=plan is not None and plan.uses_float64,
             resources=resources(plan, kernels),
         )
-        if cell.bench and machine.can_time and not cell.variant.expect:
+        if checked.doubt:
+            self.fail(cell, CellError(Reason.REFERENCE_ERROR, checked.doubt))
+        elif cell.bench and machine.can_time and not cell.variant.expect:
             self.tasks[cell] = task
+
+    def _checked(self, cell: Cell, task: Task, gpu: Gpu) -> tuple[Task, Checked]:
+        if not isinstance(cell.variant.reference, Base):
+            return task, self.context.ask(cell, messages.Check(task))
+        held = HeldCheck(cell, task, gpu, self.context, self._base_numbers)
+        checked = held.check()
+        return held.task, checked
 
     def check_if_quick(self, prepared: PreparedCell) -> None:
         """As `check`, for a second opinion of the CPU device, which must not hold the run up for minutes.
@@ -120,6 +151,8 @@ class CellRunner:
             self.found[cell] = self._too_slow[variant_and_case]
         else:
             self.check(prepared)
+            if self.found[cell].ended_by is Reason.TIMEOUT:
+                self.found[cell] = CellFindings(Reason.TIMEOUT, self.found[cell].known[0].message)
             if self.found[cell].reason is Reason.TIMEOUT:
                 self._too_slow[variant_and_case] = self.found[cell]
 
@@ -162,11 +195,13 @@ class CellRunner:
         self.warnings += timed.warnings
         self.libraries |= timed.libraries
         timings = {}
-        for cell, result in zip(cells, timed.results, strict=True):
-            if isinstance(result, Timing):
-                timings[cell] = result
-            else:
-                self.fail(cell, result)
+        for cell, (timing, error) in zip(cells, timed.results, strict=True):
+            if error and error.reason not in cell.variant.known:
+                self.fail(cell, error)
+                continue
+            if error:
+                self._note(cell, error)
+            timings[cell] = timing
         return timings
 
     def sample_alone(self, cell: Cell) -> dict[Cell, Timing]:

@@ -59,7 +59,9 @@ def _check(cells: Sequence[Cell], cpu: RunContext, found: dict[Cell, CellFinding
     for case in grouped(prepared, lambda each: each.cell.case_key):
         for each in case:
             runner.check_if_quick(each)
-            found[each.cell] = runner.found[each.cell]
+            own = runner.found[each.cell]
+            is_left_to_gpu = own.checked and own.checked.doubt  # its values, that is. It has passed every other check
+            found[each.cell] = replace(own, reason=None, message="") if is_left_to_gpu else own
     other_code.check(cpu, found)
 
 
@@ -77,6 +79,7 @@ def _add_answer(cell: Cell, on_cpu: CellFindings, runner: CellRunner) -> None:
     on_gpu = runner.found[cell]
     if on_gpu.outcome is Outcome.SKIPPED and on_cpu.outcome is not Outcome.FAILED:
         return
+    on_gpu = on_gpu.with_known(replace(each, message=f"On the CPU device: {each.message}") for each in on_cpu.known)
     if on_cpu.reason is None or on_cpu.reason is on_gpu.reason:
         checked = on_gpu.checked
         if checked and on_cpu.checked:

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from harness.errors import Place
 from harness.suite.expr import Expr
-from harness.suite.model import Function, Variant
+from harness.suite.model import Base, Function, Variant
 from harness.suite.values import Scalar
 
 JUDGING = ("precision", "accumulate", "expect", "timeout")
-_NO_BEARING = ("name", "group", "was", "gate", "threshold", "cost", "configurations", "swept")
+_NO_BEARING = ("name", "group", "was", "gate", "threshold", "cost", "configurations", "swept", "known")
 # These count by their content, and only as far as the variant uses them.
 _FOLLOWED = ("source", "include", "let", "args", "inputs", "call", "reference", "tolerance")
 
@@ -40,7 +40,10 @@ def as_written(variant: Variant) -> Fingerprint:
     )
 
 
-def signature(function: Function | None) -> Hashable:
+def signature(function: Function | Base | None) -> Hashable:
+    if isinstance(function, Function) and function.returns:
+        binding = function.module, function.returns, function.gradients
+        return function.name, function.required, function.optional, binding
     return function and (function.name, function.required, function.optional)
 
 

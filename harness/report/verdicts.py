@@ -7,7 +7,21 @@ from dataclasses import dataclass, replace
 
 from harness.report import summary
 from harness.report.tables import Table
-from harness.results import NOT_ASKED, CellResult, Change, Reason, Run, Verdict, configuration, grouped, label, title
+from harness.results import (
+    NO_ANSWER,
+    NOT_ASKED,
+    THE_BASE,
+    CellResult,
+    Change,
+    Outcome,
+    Reason,
+    Run,
+    Verdict,
+    configuration,
+    grouped,
+    label,
+    title,
+)
 from harness.text import counted, format_seconds, format_size, listed
 from harness.verdict.combination import Combination, counts_beside_gpus
 
@@ -44,6 +58,7 @@ def why(cell: CellResult) -> str:
     """Give the verdict's note, and say what has changed beside the time."""
     change = cell.change or Change()
     parts = [change.note] if change.note else []
+    parts += summary.known_reasons(cell)
     if change.against:
         parts.append(f"against {change.against}")
     if cell.blocks and cell.reason and cell.reason not in NOT_ASKED:
@@ -57,6 +72,10 @@ def why(cell: CellResult) -> str:
         parts.append(f"occupancy {change.base_occupancy:.0%} to {change.occupancy:.0%}")
     if change.base_error and cell.error and f"{change.base_error.relative:.1e}" != f"{cell.error.relative:.1e}":
         parts.append(f"error {change.base_error.relative:.1e} to {cell.error.relative:.1e}")
+    if cell.held_to == THE_BASE and cell.same_bits:
+        parts.append("same bits")
+    if change.base_repeatable:
+        parts.append("no longer repeatable")
     return "; ".join(parts)
 
 
@@ -82,6 +101,13 @@ def _overall_verdict(run: Run) -> str:
         return f"both faster and {slower}" if Verdict.FASTER in verdicts else slower
     if run.is_incomplete:
         return "not all checked"
+    if run.no_bench and run.exit_code:
+        return "not all checked"
+    if run.no_bench and verdicts != {Verdict.IDENTICAL}:
+        faults = [fault for cell in run.cells for fault in cell.known_faults]
+        if any(fault.unchecked for fault in faults):
+            return "checked as far as its known faults allow"
+        return "no new fault" if faults else "right"
     if run.exit_code:
         return "inconclusive" if run.device.is_gpu else "not timed"
     for verdict in (Verdict.FASTER, Verdict.INCONCLUSIVE, Verdict.UNCHANGED):
@@ -97,9 +123,30 @@ def _tally(name: str, run: Run) -> str:
     if run.dirty:
         head += " with uncommitted changes"
     line = f"{name}: {tally}; {head} against {(run.base or '')[:8]}, in {run.seconds:.1f} s."
-    if not run.device.is_gpu and any(cell.verdict is not Verdict.IDENTICAL for cell in run.cells):
+    line += _agreement(run)
+    if run.no_bench:
+        line += " With --no-bench, no timing is established."
+    elif not run.device.is_gpu and any(cell.verdict is not Verdict.IDENTICAL for cell in run.cells):
         line += " No GPU was used, so no timing is established."
     return line
+
+
+def _agreement(run: Run) -> str:
+    """Of the cells that were held to the base's own result, and are right."""
+    held = [cell for cell in run.cells if cell.held_to == THE_BASE and cell.verdict is not Verdict.BROKEN]
+    held = [cell for cell in held if cell.outcome is Outcome.PASSED]
+    same = sum(1 for cell in held if cell.same_bits)
+    parts = [f"the same to the bit in {counted(same, 'cell')}"] if same else []
+    if errors := [cell.error.relative for cell in held if cell.error and not cell.same_bits]:
+        parts.append(f"within rounding in {counted(len(errors), 'cell')} (relative difference up to {max(errors):.1e})")
+    return f" Beside the base's, the results are {', and '.join(parts)}." if parts else ""
+
+
+def _timing_remedy(runs: dict[str, Run], exit_code: int) -> Iterator[str]:
+    """If the lack of a GPU is all that keeps the gate from an answer."""
+    is_checked = not any(cell.reason in NO_ANSWER for run in runs.values() for cell in run.cells)
+    if exit_code == 3 and is_checked and set(map(_overall_verdict, runs.values())) == {"not timed"}:
+        yield "Run the gate on a GPU to time the change, or add --no-bench to judge correctness alone."
 
 
 def _is_shown(cell: CellResult) -> bool:
@@ -126,7 +173,7 @@ def _details(name: str, run: Run) -> Iterator[Table]:
         numbers = (*times, _percent(cell.ratio) if cell.ratio else "", _interval(change))
         rows.append((*_named(cell), _verdict(cell), why(cell), *numbers))
     header = ("variant", "case", "verdict", "why", "base", "head", "change", "90% interval")
-    kept = len(header) if run.device.is_gpu else 4
+    kept = len(header) if run.device.is_gpu and not run.no_bench else 4
     return _split(f"On {name}", header[:kept], [row[:kept] for row in rows], 4)
 
 
@@ -183,6 +230,7 @@ def gate_summary(combination: Combination, exit_code: int) -> GateSummary:
         ", ".join(f"{_overall_verdict(runs[names[0]])} on {' and '.join(names)}" for names in by_verdict)
         or "there is no run"
     )
+    scope = "" if combination.is_timed else " It judged correctness alone, and timed nothing."
     problems: dict[tuple[str, str], summary.Problem] = {}
     for name, run in runs.items():
         for each in summary.problems(run):
@@ -191,8 +239,12 @@ def gate_summary(combination: Combination, exit_code: int) -> GateSummary:
     worst_first = sorted(decisive, key=lambda name: (runs[name].exit_code != 1, not runs[name].exit_code))
     notices = [(name, text) for name, run in runs.items() for text in (*_acceptances(run), *run.notices)]
     return GateSummary(
-        headline=f"{_OPENINGS[exit_code]}: {headline}.",
-        lines=(*combination.objections, *(_tally(name, run) for name, run in runs.items())),
+        headline=f"{_OPENINGS[exit_code]}: {headline}.{scope}",
+        lines=(
+            *combination.objections,
+            *(_tally(name, run) for name, run in runs.items()),
+            *_timing_remedy(runs, exit_code),
+        ),
         notices=(*_with_devices(runs, notices), *_only_compiled(runs)),
         problems=tuple(sorted(problems.values(), key=lambda problem: not problem.is_failure)),
         tables=(
@@ -206,19 +258,34 @@ def gate_summary(combination: Combination, exit_code: int) -> GateSummary:
 def decision_json(combination: Combination) -> str:
     runs = combination.runs
     commits, bases = ({getattr(run, key) for run in runs.values()} for key in ("commit", "base"))
-    kept = ("suite", "variant", "params", "case", "outcome", "reason", "message", "verdict", "ratio", "accepted")
+    kept: tuple[str, ...] = (
+        "suite",
+        "variant",
+        "params",
+        "case",
+        "outcome",
+        "reason",
+        "message",
+        "verdict",
+        "ratio",
+        "accepted",
+    )
+    kept += ("held_to", "same_bits", "repeatable")
     document = {
         "format": DECISION_FORMAT,
         "commit": commits.pop() if len(commits) == 1 else None,
         "base": bases.pop() if len(bases) == 1 else None,
         "dirty": any(run.dirty for run in runs.values()),
         "exit_code": combination.exit_code,
+        "no_bench": not combination.is_timed,
         "headline": gate_summary(combination, combination.exit_code).headline,
         "objections": combination.objections,
         "notices": list(dict.fromkeys(text for run in runs.values() for text in run.notices)),
         "devices": {name: {"name": run.device.name, "exit_code": run.exit_code} for name, run in runs.items()},
         "cells": [
-            {"device": name} | {key: getattr(cell, key) for key in kept}
+            {"device": name}
+            | {key: getattr(cell, key) for key in kept}
+            | {"known_faults": list(map(vars, cell.known_faults))}
             for name, run in runs.items()
             for cell in run.cells
         ],

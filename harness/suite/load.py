@@ -22,12 +22,15 @@ from harness.suite.axes import (
     refuse_lookalikes,
     refuse_too_many,
 )
+from harness.suite.base import grouped_by_outputs, with_peers, with_signature
 from harness.suite.cells import Cell
 from harness.suite.document import Node, read_document
 from harness.suite.expr import SWITCHES, LimitError
 from harness.suite.flags import read_options
 from harness.suite.functions import read_file, read_function
-from harness.suite.model import Function, Ship, Suite, Tree, Variant
+from harness.suite.marks import refuse_marks
+from harness.suite.model import Base, Function, Ship, Suite, Tree, Variant
+from harness.suite.operators import backward_variant, read_call
 from harness.suite.plan import make_plan
 from harness.suite.scope import Scope
 from harness.suite.steps import read_host_step, read_step
@@ -59,7 +62,9 @@ VARIANT_KEYS = (
     "launch",
     "host",
     "call",
+    "backward",
     "expect",
+    "known",
     "precision",
     "accumulate",
     "group",
@@ -68,6 +73,8 @@ VARIANT_KEYS = (
 )
 _NOT_PLANTED = (Reason.UNNOTICED, Reason.LAUNCH_LIMIT, Reason.BUILD_ERROR)
 FAULTS = [reason for reason in Reason if reason.outcome is Outcome.FAILED and reason not in _NOT_PLANTED]
+# With the others a kernel does not run at all, so nothing of it could be checked or timed.
+KNOWABLE: list[Reason] = [reason for reason in FAULTS if reason not in (Reason.COMPILE_ERROR, Reason.SIGNATURE)]
 _MOST_CELLS_PLANNED = 48
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -77,7 +84,9 @@ def load_suite(path: Path, tree: Tree | None = None, default_build: Build | None
 
     A suite with a build may name files that do not exist until it is loaded from a tree that has been built.
     """
-    keys = read_document(path).mapping(SUITE_KEYS, required=["cases", "variants"])
+    document = read_document(path)
+    refuse_marks(document, path)
+    keys = document.mapping(SUITE_KEYS, required=["cases", "variants"])
     folder = path.absolute().parent
     build = _read_build(keys.get("build"), folder, tree) or default_build
     missing_ok = build is not None and not (tree and tree.prefix)
@@ -90,14 +99,16 @@ def load_suite(path: Path, tree: Tree | None = None, default_build: Build | None
     if not nodes:
         raise keys["variants"].error("variants is empty. Add one, with a launch, a host or a call.")
     case_axes = {name for case in check + bench for name in case}
-    variants = {name: _read_variant(node, keys, folder, case_axes, tree, missing_ok) for name, node in nodes.items()}
+    variants = {name: _read_variant(node, keys, path, case_axes, tree, missing_ok) for name, node in nodes.items()}
+    variants = grouped_by_outputs(variants, [name for name, node in nodes.items() if "group" in node.mapping()])
+    baselines = _read_baselines(keys.get("baseline"), variants)
     suite = Suite(
         name=keys["name"].text() if "name" in keys else path.stem,
         path=path.absolute(),
         check=tuple(check),
         bench=tuple(bench),
-        variants=tuple(variants.values()),
-        baselines=_read_baselines(keys.get("baseline"), variants),
+        variants=with_peers(list(variants.values()), baselines),
+        baselines=baselines,
         ship=tuple(_read_ship(node, variants) for node in _items(keys, "ship")),
         build=build,
     )
@@ -161,8 +172,9 @@ def _items(keys: dict[str, Node], key: str) -> list[Node]:
 
 
 def _read_variant(
-    node: Node, suite: dict[str, Node], folder: Path, case_axes: set[str], tree: Tree | None, missing_ok: bool
+    node: Node, suite: dict[str, Node], path: Path, case_axes: set[str], tree: Tree | None, missing_ok: bool
 ) -> Variant:
+    folder = path.absolute().parent
     own = Node(node.place, f'variant "{node.name}"', node.value).mapping(VARIANT_KEYS)
     keys = suite | own
 
@@ -172,9 +184,14 @@ def _read_variant(
     def function(node: Node) -> Function:
         return read_function(node, folder, tree, missing_ok=missing_ok)
 
+    def read_reference(node: Node) -> Function | Base:
+        return Base(folder / Base.name, node.place, tree) if node.text() == Base.name else function(node)
+
     if len(own.keys() & {"launch", "host", "call"}) != 1:
         raise node.error(f'variant "{node.name}" needs exactly one of launch, host and call.')
-    required = {"reference": "reference.py:function"}
+    if _items(own, "expect") and _items(own, "known"):
+        raise own["known"].error("expect is for a fault that is planted, and known for one that is not. Keep one.")
+    required = {"reference": "base, or reference: reference.py:function,"}
     if "call" not in own:
         required["source"] = "kernel.cu"
     for key, example in required.items():
@@ -188,13 +205,15 @@ def _read_variant(
     source = read_file(keys["source"], folder, missing_ok=missing_ok) if "call" not in own else None
     if source and source.exists() and "defines" in own:
         _refuse_switches(own["defines"], swept, macros, source)
-    reference = function(keys["reference"])
+    reference = read_reference(keys["reference"])
     precision = dtypes.PRECISIONS[_precision(own["precision"])] if "precision" in own else None
     options, include = read_options(keys, folder, source, tree, missing_ok)
     default_group = reference.name + (f" in {precision}" if precision else "")
-    if "reference" in suite and function(suite["reference"]).path != reference.path:
+    is_function = isinstance(reference, Function)
+    if is_function and "reference" in suite and read_reference(suite["reference"]).path != reference.path:
         default_group = f"{reference.path.stem}.{default_group}"
-    return Variant(
+    names = {*case_axes, *let, *(axis for axes in configurations for axis in axes)}
+    variant = Variant(
         name=node.name,
         place=node.place,
         source=source,
@@ -213,8 +232,9 @@ def _read_variant(
             *(read_step(step, args) for step in _items(own, "launch")),
             *(read_host_step(step, args) for step in _items(own, "host")),
         ),
-        call=function(own["call"]) if "call" in own else None,
-        expect=tuple(Reason(item.choice(FAULTS)) for item in _items(own, "expect")),
+        call=read_call(own["call"], path.absolute(), args, names, tree, missing_ok) if "call" in own else None,
+        expect=_reasons(own, "expect", FAULTS),
+        known=_reasons(own, "known", KNOWABLE),
         precision=precision,
         accumulate=dtypes.PRECISIONS[_precision(own["accumulate"])] if "accumulate" in own else None,
         tolerance=read_tolerance(keys.get("tolerance")),
@@ -225,6 +245,11 @@ def _read_variant(
         timeout=_read_timeout(keys["timeout"]) if "timeout" in keys else DEFAULT_TIMEOUT,
         compiler=_compiler(keys),
     )
+    return with_signature(backward_variant(variant, own) if "backward" in own else variant)
+
+
+def _reasons(own: dict[str, Node], key: str, allowed: list[Reason]) -> tuple[Reason, ...]:
+    return tuple(dict.fromkeys(Reason(item.choice(allowed)) for item in _items(own, key)))
 
 
 def _compiler(keys: dict[str, Node]) -> str:

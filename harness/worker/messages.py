@@ -27,6 +27,7 @@ class Task:
     kernels: dict[str, Kernel]  # with the resources that they take on the GPU, real or emulated
     gpu: Gpu | None = None  # that the CPU device stands in for meanwhile, if that is not its usual one
     mismatches: Path | None = None  # as in `Options`
+    against: "Task | None" = None  # with `reference: base`, the kernel that gives the expected values. None for itself
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ class Time:
 
 @dataclass(frozen=True)
 class Timed:
-    results: tuple[Timing | CellError, ...]
+    results: tuple[tuple[Timing, CellError | None], ...]  # each with what the check after it has found
     warnings: tuple[str, ...]
     libraries: dict[str, str]
 

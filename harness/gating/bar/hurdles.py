@@ -34,6 +34,7 @@ class Hurdle:
     is_new: bool = False  # the base lacks this configuration
     is_dropped: bool = False  # the head's suite lacks this variant, and so its code may be gone
     unasked: frozenset[str] = frozenset()  # the GPUs on which only the base asks for it
+    against: Cell | None = None  # `base` on the data of those cells, for `reference: base`
 
 
 @dataclass
@@ -160,7 +161,7 @@ class _Finder:
                 cells[cell.key] = cell
             except CellError as error:
                 errors.append(error)
-        return Hurdle(options[0], base, tuple(cells.values()), None if cells else errors[0])
+        return Hurdle(options[0], base, tuple(cells.values()), None if cells else errors[0], against=asking)
 
     def _former(self, params: Axes, standing: Sequence[Cell], theirs: Sequence[Cell]) -> Cell | None:
         """The base's cell with this configuration, whose axes may have had other names."""
@@ -261,6 +262,8 @@ def _on_files_of_head(old: Variant, equivalence: Equivalence) -> Variant | None:
             continue
         if not (variant.call and old.call):
             return replace(old, source=variant.source, include=variant.include, place=variant.place)
+        if old.call.returns:  # an operator or a backward pass, whose parameters come from the suite
+            return replace(old, call=replace(old.call, path=variant.call.path, tree=variant.call.tree))
         with contextlib.suppress(HarnessError):  # the function is gone
             node = Node(variant.call.place, "call", f"{variant.call.path.name}:{old.call.name}")
             return replace(old, call=read_function(node, variant.call.path.parent, variant.call.tree))

@@ -15,10 +15,11 @@ from harness.pipeline.prepare import PreparedCell, prepare_cell
 from harness.pipeline.traces import trace_of
 from harness.project.checkout import Checkout
 from harness.project.definition import without_layout
+from harness.project.launcher_files import changed_files_of
 from harness.project.written import JUDGING, Fingerprint, as_written, plain, returned_outputs, signature, working_python
 from harness.results import CellError, Reason
 from harness.suite.cells import Cell
-from harness.suite.model import Function, Variant
+from harness.suite.model import Base, Function, Variant
 from harness.suite.scope import Scope
 from harness.suite.values import resolve
 
@@ -131,7 +132,7 @@ class Equivalence:
 
     def same_work(self, head: Cell, base: Cell) -> bool:
         """The same cubin, launches and inputs. The same text needs no compiling to show it."""
-        if not self.same_python(head, base):
+        if not self.same_python(head, base) or self._opens_changed_file(head.variant):
             return False
         if self._same_text(head, base):
             return True
@@ -153,8 +154,11 @@ class Equivalence:
             self.head.evaluated(head, gpu).judging == self.base.evaluated(base, gpu).judging for gpu in self.gpus
         )
 
-    def same_function(self, head: Function | None, base: Function | None) -> bool:
+    def same_function(self, head: Function | Base | None, base: Function | Base | None) -> bool:
         return self.python.same(head, base)
+
+    def _opens_changed_file(self, variant: Variant) -> bool:
+        return bool(changed_files_of(variant, self.base.checkout.diff))
 
     def _same_code(self, head: Cell, base: Cell, gpu: Gpu) -> bool:
         """The calls of one launcher may differ from themselves, in the padding of a struct."""
@@ -168,7 +172,7 @@ class Equivalence:
         return self.head.written(head).work == self.base.written(base).work
 
 
-def _given(scope: Scope, function: Function | None) -> list[Any]:
+def _given(scope: Scope, function: Function | Base | None) -> list[Any]:
     """The arguments that a Python function gets."""
     if function is None:
         return []
