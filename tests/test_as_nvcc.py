@@ -130,6 +130,7 @@ void setup() {
 }
 struct Packed { char a; int b; };
 #pragma pack()
+__constant__ float c10;
 static_assert(sizeof(Packed) == 5 && __CUDACC_RDC__);
 """
 

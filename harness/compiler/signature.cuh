@@ -39,7 +39,9 @@ HARNESS_TYPE(__half, harness_half, 2, 0)
 HARNESS_TYPE(__half2, harness_half, 2, 1)
 HARNESS_TYPE(__nv_bfloat16, harness_bfloat, 2, 0)
 HARNESS_TYPE(__nv_bfloat162, harness_bfloat, 2, 1)
-#if !defined(c10) && !defined(Half) && !defined(BFloat16)
+// Without torch's headers, c10 may well be the name of a coefficient.
+#if (defined(C10_HOST_DEVICE) || defined(HARNESS_TORCH_HALF) || defined(HARNESS_TORCH_BFLOAT16)) && !defined(c10) && \
+    !defined(Half) && !defined(BFloat16)
 namespace c10 { struct Half; struct BFloat16; }
 HARNESS_TYPE(c10::Half, harness_half, 2, 0)
 HARNESS_TYPE(c10::BFloat16, harness_bfloat, 2, 0)
