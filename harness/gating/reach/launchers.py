@@ -40,7 +40,7 @@ def plain_name(written: str) -> str:
 
 
 class Launchers:
-    def __init__(self, code: Codebase, is_exempt: Callable[[str], bool]) -> None:
+    def __init__(self, code: Codebase, is_exempt: Callable[[str], bool] = lambda _: False) -> None:
         self.code, self._is_exempt = code, is_exempt
         self._setters = cache(self._setting)
         self.setters: set[Definition] = set()  # all that `_setting` has given

@@ -163,7 +163,8 @@ class Project:
 
     def _drafts_for(self, kernel: Definition) -> Iterator[Draft]:
         """For its launchers, or what picks among them. Failing that for its bindings, and failing that a launch."""
-        launchers = self._launchers.of(kernel)
+        every = self._launchers.of(kernel).items()  # among them the tables that point to launchers
+        launchers = {each: names for each, names in every if names or each.role is not Role.VALUE}
         bound = [each for each in self._bindings if kernel in self._reached(each.function)]
         found: list[Draft] = []
         covered: set[Definition] = set()
