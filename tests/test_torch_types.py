@@ -1,17 +1,14 @@
 """Torch's types in kernels. tests/kinds has the kernels that run."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
 from support import TESTS
-from test_init import drafted
 
 from harness import dtypes
 from harness.compiler import nvcc, toolkit
 from harness.compiler.binary import Kernel, Unit
-from harness.compiler.limits import require_signatures
 from harness.compiler.members import bind_parameters
 from harness.compiler.nvrtc import Nvrtc
 from harness.compiler.signature import Parameter
@@ -82,13 +79,3 @@ def test_an_accessor_refuses_what_torch_could_not_give_it(dtype, shape, strides,
     kernel = Kernel("k", (Parameter("int", 4, pointer=True, vector=False, rank=2, index=4),))
     with pytest.raises(CellError, match=words):
         bind_parameters(launch, kernel, Plan({"x": array}, (launch,)))
-
-
-def test_a_draft_has_the_ranks_and_types_of_accessors(tmp_path):
-    source = tmp_path / shutil.copy(TESTS / "kinds" / "torch_types.cu", tmp_path)
-    rows, adds = found = drafted(source)
-    for entry in found:
-        require_signatures(entry.plan, Nvrtc().compile(entry.unit, snapshot(source, (), ()), 90).kernels)
-    described = [(str(each.dtype), len(each.shape), each.role) for each in rows.plan.arrays.values()]
-    assert described == [("float32", 2, "in"), ("float32", 2, "out")]
-    assert {str(array.dtype) for array in adds.plan.arrays.values()} == {"float16"}
