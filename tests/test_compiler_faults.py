@@ -116,7 +116,7 @@ def test_a_command_that_is_stopped_takes_its_compilers_with_it(tmp_path, stop, c
     ],
 )
 def test_a_compiler_program_that_dies_or_hangs_is_no_fault_of_the_kernel(tmp_path, monkeypatch, script, words):
-    monkeypatch.setenv("NVCC", program(tmp_path / "nvcc", script))
+    monkeypatch.setenv("NVCC", program(tmp_path / "nvcc", f'[ "$1" = --version ] && exit; {script}'))
     monkeypatch.setattr(processes, "MOST_SECONDS", 1)
     with pytest.raises(CellError) as caught:
         compile_text(Nvrtc(), tmp_path, KERNEL, ("--compiler=nvcc",))

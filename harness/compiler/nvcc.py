@@ -17,7 +17,7 @@ from harness.compiler.failure import failure
 from harness.compiler.flags import USES_NVCC
 from harness.compiler.hostcode import DeviceCode
 from harness.compiler.probes import Probes
-from harness.compiler.processes import CompilerCrashError, Processes
+from harness.compiler.processes import MOST_SECONDS, CompilerCrashError, Processes
 from harness.compiler.sources import Sources, split_macros, write_files
 from harness.results import CellError, Reason
 
@@ -44,8 +44,9 @@ class Headers:
 @lru_cache
 def _version(program: Path) -> str | None:
     try:
-        return subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
-    except OSError:
+        command = [str(program), "--version"]
+        return subprocess.run(command, capture_output=True, text=True, check=False, timeout=MOST_SECONDS).stdout
+    except (OSError, subprocess.TimeoutExpired):
         return None
 
 

@@ -164,3 +164,9 @@ class _Tracing(Runtime):
             self.launches[launch] = None
         symbol = self.kernels[launch.kernel].symbol
         self._work(symbol, launch.grid, launch.block, launch.shared, launch.cooperative, launch.cluster, arguments)
+        if self._of_host and any(map(self._points_to_host, arguments)):  # the launcher may poll there for a result
+            raise _NeedsResultsError
+
+    def _points_to_host(self, argument: bytes) -> bool:
+        words = memoryview(argument[: len(argument) // 8 * 8]).cast("Q")
+        return any(0 <= word - start < len(mapping) for word in words for start, mapping in self._of_host.items())
