@@ -11,7 +11,7 @@ run: $(READY)
 	$(BIN)/harness run $(ARGS)
 
 # These need the GPU to themselves.
-ALONE := tests/test_gpu_timing.py tests/test_gpu_gate.py
+ALONE := tests/test_gpu_timing.py tests/test_gpu_gate.py tests/test_gpu_notebook.py
 # The tests start a thousand interpreters, which must not each compile the modules that they import.
 test: export PYTHONDONTWRITEBYTECODE =
 test: $(READY)

@@ -260,7 +260,7 @@ def test_two_installations_that_share_a_cache_both_name_the_users_line(tmp_path)
     )
     shutil.copytree(ROOT / "harness", tmp_path / "other" / "harness")
     for folder in (tmp_path / "other", ROOT):
-        done = run(suite, cwd=folder, env={"HARNESS_CACHE_DIR": str(tmp_path / "cache")})
+        done = run(suite, cwd=folder)
         assert done.cells[0]["message"].startswith("kernel.cu:3:")
 
 

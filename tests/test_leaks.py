@@ -10,6 +10,7 @@ import pytest
 from fleet_support import Lab, outcome
 from support import COMMAND, ENVIRONMENT, KERNEL, TESTS, TIMED_SUITE, commit, harness, run, write_suite
 
+from harness.compiler.cache import cache_folder
 from harness.history.records import read_records
 from harness.history.runfile import read_run
 from harness.redaction import redact
@@ -25,6 +26,7 @@ real = os.uname()
 os.uname = lambda: os.uname_result((real[0], os.environ["FAKE_HOST"], *real[2:]))
 socket.gethostname = lambda: os.environ["FAKE_HOST"]
 """
+USUAL_CACHE = str(cache_folder())
 TELLS_ALL = f"""\
 import pathlib, socket
 def twice(x):
@@ -36,7 +38,7 @@ def machine(folder, host, path=ENVIRONMENT["PYTHONPATH"]):
     """The environment of a user whose home is `folder`, on a machine of that name."""
     folder.mkdir()
     (folder / "sitecustomize.py").write_text((TESTS / "loopback/sitecustomize.py").read_text() + RENAMED)
-    return {"HOME": str(folder), "FAKE_HOST": host, "PYTHONPATH": f"{folder}:{path}"}
+    return {"HOME": str(folder), "FAKE_HOST": host, "PYTHONPATH": f"{folder}:{path}", "HARNESS_CACHE_DIR": USUAL_CACHE}
 
 
 def all_text(*paths):
@@ -170,7 +172,7 @@ SEARCHES = f"import os\ndef twice(x):\n    assert not found(), found()\n    retu
 @pytest.mark.parametrize("device", ["cpu", "cpu,cpu"])
 def test_neither_a_reference_nor_a_compiler_finds_a_token(tmp_path, device):
     write_suite(tmp_path, reference=SEARCHES)
-    (tmp_path / "cxx").write_text(f'env >> {tmp_path / "seen"}; exec g++ "$@"')
+    (tmp_path / "cxx").write_text(f'env >> {tmp_path / "seen"}; exec g++ "$@" -O0')
     env = TOKENS | {"TWO": "2", "CXX": f"sh {tmp_path / 'cxx'}"}
     finished = run("suite.yaml", "--targets", "H100", device=device, targets=None, cwd=tmp_path, env=env)
     assert finished.results() == {"passed"}, finished.output

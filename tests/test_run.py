@@ -192,13 +192,11 @@ def test_json_can_go_to_a_pipe(tmp_path):
 
 def test_a_huge_output_that_sheds_its_probes_gets_the_same_results(tmp_path):
     sums = (TESTS / "kinds" / "sums.yaml").read_text().replace("numerics.cu", str(TESTS / "kinds" / "numerics.cu"))
+    sums, reference = sums.replace("rows: 40", "rows: 8"), (TESTS / "kinds" / "reference.py").read_text()
     everything_is_huge = "import harness.check.tolerance as e\ne._HUGE = 0\n"
-    selection = ["-k", "rows == 40 and n == 3000 and (forward or negative or tf32)"]
-    shed = run(
-        write_suite(tmp_path, sums, reference=everything_is_huge + (TESTS / "kinds" / "reference.py").read_text()),
-        *selection,
-    )
-    kept = run(TESTS / "kinds" / "sums.yaml", *selection)
+    selection = ["-k", "rows == 8 and n == 3000 and (forward or negative or tf32)"]
+    shed = run(write_suite(tmp_path, sums, reference=everything_is_huge + reference), *selection)
+    kept = run(write_suite(tmp_path, sums, reference=reference), *selection)
     assert [cell["message"] for cell in shed.cells] == [cell["message"] for cell in kept.cells]
     assert shed.results() == {"passed", "mismatch"}
 

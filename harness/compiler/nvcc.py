@@ -17,7 +17,7 @@ from harness.compiler.failure import failure
 from harness.compiler.flags import USES_NVCC
 from harness.compiler.hostcode import DeviceCode
 from harness.compiler.probes import Probes
-from harness.compiler.processes import MOST_SECONDS, CompilerCrashError, Processes
+from harness.compiler.processes import CompilerCrashError, Processes
 from harness.compiler.sources import Sources, split_macros, write_files
 from harness.results import CellError, Reason
 
@@ -45,7 +45,7 @@ class Headers:
 def _version(program: Path) -> str | None:
     try:
         command = [str(program), "--version"]
-        return subprocess.run(command, capture_output=True, text=True, check=False, timeout=MOST_SECONDS).stdout
+        return subprocess.run(command, capture_output=True, text=True, check=False, timeout=60).stdout
     except (OSError, subprocess.TimeoutExpired):
         return None
 
