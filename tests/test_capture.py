@@ -250,6 +250,8 @@ def test_the_hook_is_python_3_9():
     [
         ("ops.scale(x, 2, object())", "set options to an object of type object"),
         ("ops.scale(x, 2, [0.123] * 9)", "set options to a list of length 9"),
+        ("ops.scale(x, 2, [[0.123] * 3] * 3)", "set options to a list of length 3"),
+        ("ops.scale(x, 2, list(np.full(9, 0.123)))", "set options to a list of length 9"),
         ("ops.scale(x, 2, np.arange(2**21 + 1))", "options has over 16 MiB of integers"),
     ],
 )
@@ -292,10 +294,12 @@ def test_the_old_content_of_an_output_buffer_is_not_kept(tmp_path):
 
 def test_text_stays_text(tmp_path):
     text = 'a"b\\\n{c}: #'
-    capture(tmp_path, START + f"ops.scale(x, 2, [{text!r}, 'null', 'max'])")
+    files = {"modes.py": "import enum\nclass Mode(enum.Enum):\n    FAST = object()"}
+    program = f"{START}from modes import Mode\nops.scale(x, 2, [{text!r}, 'null', 'max', Mode.FAST])"
+    assert "strings in options_0, options_1, options_2. " in capture(tmp_path, program, files=files).report[-1]
     load_suite(tmp_path / "suite.yaml")
     nodes = ast.walk(ast.parse((tmp_path / "suite_captured.py").read_text()))
-    assert {text, "null"} <= {node.value for node in nodes if isinstance(node, ast.Constant)}
+    assert {text, "null", "FAST"} <= {node.value for node in nodes if isinstance(node, ast.Constant)}
 
 
 def test_a_library_of_the_project_gives_the_suite_a_build(tmp_path):
@@ -345,6 +349,19 @@ def test_an_interrupted_command_is_stopped_and_still_gives_a_suite(tmp_path):
     assert load_suite(tmp_path / "suite.yaml").check
     with pytest.raises(ProcessLookupError):
         os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+def test_the_command_keeps_its_open_files_and_may_save_its_state_after_ctrl_c(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.scaffold.capture.program._SECONDS_TO_END", 0.01)
+    with (tmp_path / "state").open("w") as file:
+        os.set_inheritable(file.fileno(), True)
+        saving = f"sleep 0.1; kill -INT $PPID; sleep 0.5; echo saved >&{file.fileno()}"
+        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            assert run_program(["bash", "-c", saving], Target("ops", "scale"), None, tmp_path) == "was interrupted"
+        finally:
+            signal.signal(signal.SIGINT, handler)
+    assert (tmp_path / "state").read_text() == "saved\n"
 
 
 ON_GPU = """\

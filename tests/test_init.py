@@ -376,9 +376,24 @@ def test_python_launchers_are_read_with_their_kernels(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("end", "works"),
+    [
+        ("for n in (1, 2):\n    table.to_csv('times.csv')", True),
+        ("log = open('times.csv', mode='w')", True),
+        ("if __name__ == '__main__':\n    main()", False),
+        ("cp.random.seed(0)\nwith open('k.cu') as file:\n    code = file.read()", False),
+    ],
+)
+def test_a_script_is_told_from_a_library(tmp_path, end, works):
+    write(tmp_path, {"add.py": CUPY + end})
+    assert [bool(draft.hazard) for draft in Project(tmp_path).drafts("add.py")] == [works]
+
+
 def test_a_project_gets_the_suites_that_pass_and_lists_its_other_kernel_files(tmp_path):
     files = {
         "add.py": CUPY,
+        "script.py": f"{CUPY}open('k.cu', 'w')\n",
         "k.cu": KERNEL,
         'odd "name".cu': f"__global__ void k(float* y, int n, int mode) {{ {THREAD} if (i < n) y[i] = mode; }}",
         "racy.cu": f"__global__ void k(float* y, int n) {{ {THREAD} if (i < n) y[0] += i; }}",
@@ -389,7 +404,7 @@ def test_a_project_gets_the_suites_that_pass_and_lists_its_other_kernel_files(tm
         done.output
     )
     settings = (tmp_path / "harness.toml").read_text()
-    assert tomllib.loads(settings) == {"ungated": ['./odd "name".cu', "./racy.cu"]}
+    assert tomllib.loads(settings) == {"ungated": ['./odd "name".cu', "./racy.cu", "./script.py"]}
     assert "1 value to fill in" in settings and "race" in settings
     assert all((tmp_path / name).read_text() == text for name, text in files.items())
 

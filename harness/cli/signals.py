@@ -16,7 +16,7 @@ def stop_on_signals() -> None:
         nonlocal saving_until
         if time.monotonic() >= saving_until:
             saving_until = time.monotonic() + _SECONDS_TO_SAVE
-            raise KeyboardInterrupt
+            raise KeyboardInterrupt(signal.SIGTERM)
 
     def hang_up(*_: object) -> None:
         # Writing to a terminal that is gone fails, and the progress bar does so before any file is written.

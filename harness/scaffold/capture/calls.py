@@ -75,6 +75,7 @@ class Call:
     unchecked: tuple[str, ...]
     module: str
     folders: dict[str, str | None]
+    texts: tuple[str, ...] = ()  # the arguments and attributes whose strings are kept
     times: int = 0
     gradients: frozenset[str] = frozenset()  # the inputs that a backward pass has reached
 

@@ -77,6 +77,8 @@ def draft(recording: Recording, records: Path, op: Target, reference: Target | N
         *about_build,
         *_kept(data, files),
     ]
+    if strings := dict.fromkeys(name for form in forms for call in form.chosen for name in call.texts):
+        report.append(f"Kept the strings in {', '.join(strings)}. Take out any that is private before you commit.")
     return Draft(contents, report, is_complete=MARK not in text)
 
 

@@ -5,7 +5,9 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,25 +65,37 @@ def run_program(command: Sequence[str], op: Target, reference: Target | None, fo
         "TORCH_COMPILE_DISABLE": "1",  # a compiled graph makes its calls out of Python's sight
     }
     try:
-        process = subprocess.Popen(command, env=environment)
+        process = subprocess.Popen(command, env=environment, close_fds=False)  # it may be given <(...)
     except OSError as error:
         raise HarnessError(
             f"{command[0]} cannot be run: {error.strerror}. Give the command after --, as in: -- python train.py"
         ) from None
     try:
         code = process.wait()
-    except KeyboardInterrupt:
-        _stop(process)
+    except KeyboardInterrupt as interruption:
+        _stop(process, is_terminated=signal.SIGTERM in interruption.args)
         return "was interrupted"
     if code < 0:
         return f"was ended by signal {-code}"
     return f"failed with exit code {code}" if code else None
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    """Ctrl-C has reached it too, but a signal that was sent to the harness alone has not."""
-    for end in (process.terminate, process.kill):
-        with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+def _stop(process: "subprocess.Popen[bytes]", *, is_terminated: bool) -> None:
+    """It may be saving a checkpoint, so only a second interruption kills it.
+
+    Ctrl-C has reached it too, but a SIGTERM that was sent to the harness alone has not.
+    """
+    try:
+        with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(_SECONDS_TO_END)
-        end()
-    process.wait()
+            return
+        if is_terminated:
+            process.terminate()
+        else:
+            print("Waiting for the command to end. Press Ctrl-C again to kill it.", file=sys.stderr)
+        process.wait()
+    except KeyboardInterrupt:
+        with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+            process.wait(_SECONDS_TO_END)  # in which a launcher such as torchrun ends its workers
+        process.kill()
+        process.wait()

@@ -25,6 +25,7 @@ class Draft:
     keys: Mapping[str, object] = field(repr=False)  # a Path among them is written from the suite's folder
     wrapper: Wrapper | None = None
     notes: tuple[str, ...] = ()
+    hazard: str = ""  # why running it could change the user's files
 
     @property
     def marks(self) -> int:

@@ -43,6 +43,7 @@ def init_file(project: Project, source: Path, wanted: Sequence[str], output: Pat
         lines.append(f"Wrote {' and '.join(map(shown, texts))} for {draft.name}{left}.")
     if not written:
         raise HarnessError("\n".join(lines))
+    lines += dict.fromkeys(f"Before you run it: {draft.hazard}." for draft in drafts if draft.hazard)
     if project.unread:
         lines.append(f"Too involved to follow, so it needs a suite written by hand: {listed(project.unread)}.")
     return [*lines, "Read it through, and then:", f"  harness run {shlex.join(map(shown, written))}"]

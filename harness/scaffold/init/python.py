@@ -19,6 +19,9 @@ from harness.scaffold.writer import Mark
 
 _MAKES_KERNEL = ("RawKernel", "get_function", "ElementwiseKernel", "ReductionKernel")
 _IS_JIT = re.compile(r"\b(?:jit|rawkernel|fuse)\b")
+_ONLY_SETS_UP = re.compile(
+    r"(?:register|set_).*|.*(?:seed|warn).*|define|impl|compile|insert|append|extend|update|print"
+)
 _SCALARS = {"int": "int64", "float": "float64", "bool": "bool"}
 _HEADING = """\
 import importlib
@@ -134,7 +137,24 @@ class Module:
         notes = [f"These keep their defaults, so other values go unchecked: {', '.join(fixed)}."] if fixed else []
         notes += ["It checks the forward pass alone."] if is_method else []
         kernels = frozenset((self.file, each) for each in self.launched_by(definition) | call.kernels)
-        return Draft(own, self.file, kernels, keys, wrapper, tuple(notes))
+        line = next(_working_lines(self._tree), None)
+        hazard = f'importing {self.file} runs its line {line}, so put that under if __name__ == "__main__"'
+        return Draft(own, self.file, kernels, keys, wrapper, tuple(notes), hazard if line else "")
+
+
+def _working_lines(node: ast.AST) -> Iterator[int]:
+    """Where an import does a script's work, such as writing its results."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        return
+    if isinstance(node, ast.If) and "'__main__'" in ast.unparse(node.test):
+        return
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        if not _ONLY_SETS_UP.fullmatch(callee(node.value.func)):
+            yield node.lineno
+    elif isinstance(node, ast.Call) and callee(node.func) == "open" and re.search(r"'[wa][bt+]*'", ast.unparse(node)):
+        yield node.lineno
+    for child in ast.iter_child_nodes(node):
+        yield from _working_lines(child)
 
 
 def _makes_kernel(node: ast.expr) -> bool:

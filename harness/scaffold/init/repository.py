@@ -57,6 +57,7 @@ def init_folder(project: Project, folder: Path, say: Callable[[str], None]) -> N
     new = [each for each in every if is_free(each.draft.files(each.path)) and each.draft.file not in present]
     for each in new:
         each.obstacle = f"{counted(each.draft.marks, 'value')} to fill in" if each.draft.marks else ""
+        each.obstacle = each.draft.hazard or each.obstacle
     complete = [each for each in new if not each.obstacle]
     triable = [each for each in complete if "build" not in each.draft.keys]
     for start in range(0, len(triable), _TRIED_AT_ONCE):
@@ -64,7 +65,7 @@ def init_folder(project: Project, folder: Path, say: Callable[[str], None]) -> N
         _try(triable[start : start + _TRIED_AT_ONCE], settings)
     kept = [each for each in new if not each.obstacle]
     if new and not kept and not suites_in(root / "suites"):  # a gate needs one suite
-        kept = [min(new, key=lambda each: each.draft.marks or 3)]
+        kept = [min(new, key=lambda each: (bool(each.draft.hazard), each.draft.marks or 3))]
     for each in kept:
         create(each.draft.files(each.path))
         remark = each.obstacle or (

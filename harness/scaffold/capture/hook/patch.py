@@ -174,7 +174,7 @@ def _watched(recorder: Recorder, function: Any, parameters: Sequence[str], metho
     def watched(*args: Any, **kwargs: Any) -> Any:
         return recorder.call(function, Invocation(args, kwargs, parameters, method))
 
-    watched.is_captured = True  # type: ignore[attr-defined]
+    vars(watched).update(is_captured=True, __prepare_scriptable__=lambda: function)  # TorchScript reads its globals
     return watched
 
 

@@ -101,6 +101,7 @@ class Recorder:
             "scalars": spelling.scalars,
             "unknown": spelling.unknown,
             "imports": spelling.imports,
+            "texts": spelling.texts,
         }
         key = hashlib.sha256(repr(description).encode()).hexdigest()[:16]
         if key in self._recorded:

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from .arrays import Array, as_array
+from .arrays import Array, as_array, is_instance
 
 MOST_ITEMS = 64  # of a list or a dict
 MOST_NUMBERS = 8  # in a list, beyond which they are data
@@ -33,6 +33,7 @@ class Spelling:
         self.scalars: dict[str, Any] = {}
         self.unknown: dict[str, str] = {}  # what no suite can express, with what it is
         self.imports: dict[str, str] = {}  # the module of each name
+        self.texts: list[str] = []  # the arguments and attributes whose strings are kept
         self._taken = {*_RESERVED, *reserved}
 
     def name(self, wanted: str) -> str:
@@ -70,12 +71,15 @@ class Spelling:
         kind, torch, numpy = type(value), sys.modules.get("torch"), sys.modules.get("numpy")
         if kind is float and not math.isfinite(value):
             return f'float("{value}")'
+        if kind is str and 0 < len(value) <= LONGEST_TEXT:
+            self.texts.append(name)
         if kind in (bool, int, float) or (kind is str and _is_word(value)):
             return self._scalar(value, name)
         if kind is str:
             return repr(value) if len(value) <= LONGEST_TEXT else None
         if isinstance(value, enum.Enum):
-            return (owner := self._imported(kind)) and f"{owner}({value.value!r})"
+            member = f"({value.value})" if type(value.value) is int else f"[{value.name!r}]"
+            return (owner := self._imported(kind)) and owner + member
         if torch and kind is torch.dtype:
             return f"getattr(torch, {self._scalar(str(value).rpartition('.')[2], name)})"
         if torch and kind in (torch.memory_format, torch.layout):
@@ -98,6 +102,8 @@ class Spelling:
             return f"{owner}({', '.join(keywords(value._asdict().items()))})"
         if isinstance(value, (list, tuple)):
             if len(value) > MOST_ITEMS or sum(type(item) in (int, float) for item in value) > MOST_NUMBERS:
+                return None
+            if _floats_in(value, depth) > MOST_NUMBERS:
                 return None
             items = ", ".join(self.spell(item, f"{name}_{at}", depth, read) for at, item in enumerate(value))
             return f"[{items}]" if isinstance(value, list) else f"({items}{',' if len(value) == 1 else ''})"
@@ -148,6 +154,13 @@ def _is_word(text: Any) -> bool:
     if type(text) is not str or len(text) > LONGEST_TEXT or not (text.isidentifier() and text.isascii()):
         return False
     return not keyword.iskeyword(text) and text.lower() not in ("true", "false", "null", "fill_in")
+
+
+def _floats_in(value: Any, depth: int) -> int:
+    """Those of lists within lists count together, as `tolist` makes such lists of an array."""
+    if isinstance(value, (list, tuple)) and len(value) <= MOST_ITEMS and depth <= _DEEPEST:
+        return sum(_floats_in(item, depth + 1) for item in value)
+    return isinstance(value, float) or is_instance(value, "numpy", "floating")
 
 
 def _is_key(key: Any) -> bool:
