@@ -349,6 +349,10 @@ class Twice(torch.autograd.Function):
         y = torch.empty_like(x)
         scale_kernel[(1,)](x, x, y, 0, x.numel(), gain, BLOCK=8192)
         return y, x.numel()
+
+    @staticmethod
+    def backward(ctx, grad, _):
+        scale_kernel[(1,)](grad, grad, grad, 0, grad.numel(), 2.0, BLOCK=8192)
 """
 CUPY = f'''\
 import cupy as cp
@@ -369,6 +373,7 @@ def test_python_launchers_are_read_with_their_kernels(tmp_path):
     assert scale["args"]["gain"]["value"] == 0.75  # its default of 1 would hide a kernel that drops it
     wrapper = (tmp_path / "Twice_call.py").read_text()
     assert "module.Twice.apply(x, 'fast', gain)" in wrapper and 'return {"y": results[0]}' in wrapper
+    assert yaml.safe_load((tmp_path / "Twice.yaml").read_text())["variants"]["Twice_backward"]["backward"] == ["x"]
     add = drafted(tmp_path, {"add.py": CUPY})["add"]
     assert add["args"] == {
         "x": {"dtype": "float64", "shape": "x_0"},

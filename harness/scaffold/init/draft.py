@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from harness.scaffold.writer import Mark, Noted, to_yaml
+
+FORWARD_ALONE = "It checks the forward pass alone."
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,14 @@ class Draft:
     @property
     def marks(self) -> int:
         return _marks(self.keys)
+
+    def without_backward(self) -> "Draft | None":
+        """None if it has no backward variant."""
+        variants: Any = self.keys["variants"]
+        forward = {name: each for name, each in variants.items() if not (self.wrapper and "backward" in each)}
+        if forward == variants:
+            return None
+        return replace(self, keys={**self.keys, "variants": forward}, notes=(*self.notes, FORWARD_ALONE))
 
     def files(self, suite: Path) -> dict[Path, str]:
         """The texts of the suite, and of the Python file that it calls."""

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from harness.gating.reach.codebase import Codebase, Texts
 from harness.scaffold.init.arguments import Scalar, suite_name
 from harness.scaffold.init.builds import Flags
 from harness.scaffold.init.calls import LAUNCH_SETTING, draft_call, wrapper_name
 from harness.scaffold.init.cxx import Files
-from harness.scaffold.init.draft import BASE, Draft, Wrapper
+from harness.scaffold.init.draft import BASE, FORWARD_ALONE, Draft, Wrapper
 from harness.scaffold.init.facts import Array, Data, Function, Pointer, Value
 from harness.scaffold.init.reading import Reader, callee
 from harness.scaffold.init.sizes import Size
@@ -105,6 +106,12 @@ class Module:
                 found.add(callee(call.func) or function.name)
         return found
 
+    def _launches_backward(self, forward: ast.FunctionDef) -> bool:
+        """Whether the `backward` beside it launches a kernel itself, which no other suite can then run."""
+        kind = next(each for each in self._tree.body if isinstance(each, ast.ClassDef) and forward in each.body)
+        methods = (each for each in kind.body if isinstance(each, ast.FunctionDef))
+        return any(each.name == "backward" and self.launched_by(each) for each in methods)
+
     def draft(self, name: str, definition: ast.FunctionDef) -> Draft:
         function, is_method = self._read(definition), name.endswith(".apply")
         listed = definition.args
@@ -133,9 +140,12 @@ class Module:
         libraries = ["cupy"] if self._uses_cupy else ["torch", "triton"] if self._uses_triton else ["torch"]
         imports = "".join(f"import {each}  # noqa: F401\n" for each in libraries)
         wrapper = Wrapper(own, f"{_HEADING.format(imports=imports, module=module)}\n\n{call.text}", folder)
-        keys = {"reference": BASE, **call.keys, "variants": {own: {"call": wrapper}}}
+        variants: dict[str, object] = {own: {"call": wrapper}}
+        if is_method and self._launches_backward(definition) and (gradients := _differentiable(call.keys["args"])):
+            variants[f"{own}_backward"] = {"call": wrapper, "backward": gradients}
+        keys = {"reference": BASE, **call.keys, "variants": variants}
         notes = [f"These keep their defaults, so other values go unchecked: {', '.join(fixed)}."] if fixed else []
-        notes += ["It checks the forward pass alone."] if is_method else []
+        notes += [FORWARD_ALONE] if is_method and len(variants) == 1 else []
         kernels = frozenset((self.file, each) for each in self.launched_by(definition) | call.kernels)
         line = next(_working_lines(self._tree), None)
         hazard = f'importing {self.file} runs its line {line}, so put that under if __name__ == "__main__"'
@@ -155,6 +165,14 @@ def _working_lines(node: ast.AST) -> Iterator[int]:
         yield node.lineno
     for child in ast.iter_child_nodes(node):
         yield from _working_lines(child)
+
+
+def _differentiable(args: Any) -> list[str]:
+    """The inputs of floats, unless the call works in place."""
+    arrays = {name: arg for name, arg in args.items() if isinstance(arg, dict) and "shape" in arg}
+    if {arg.get("role") for arg in arrays.values()} != {None, "out"}:
+        return []
+    return [name for name, arg in arrays.items() if "role" not in arg and arg["dtype"] == "float32"]
 
 
 def _makes_kernel(node: ast.expr) -> bool:

@@ -63,6 +63,11 @@ def init_folder(project: Project, folder: Path, say: Callable[[str], None]) -> N
     for start in range(0, len(triable), _TRIED_AT_ONCE):
         say(f"Trying suites on the CPU: {start} of {len(triable)} done.")
         _try(triable[start : start + _TRIED_AT_ONCE], settings)
+    for each in triable:
+        if each.obstacle and (forward := each.draft.without_backward()):
+            say(f"The backward pass of {forward.name} in {forward.file} is left unchecked: {each.obstacle}.")
+            each.draft, each.obstacle = forward, ""
+            _try([each], settings)
     kept = [each for each in new if not each.obstacle]
     if new and not kept and not suites_in(root / "suites"):  # a gate needs one suite
         kept = [min(new, key=lambda each: (bool(each.draft.hazard), each.draft.marks or 3))]
