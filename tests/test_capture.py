@@ -262,6 +262,12 @@ def test_the_run_says_what_is_left_to_fill_in(tmp_path, call, remedy):
     assert "0.123" not in (tmp_path / "suite_captured.py").read_text()
 
 
+def test_a_suite_does_not_run_the_users_script_again(tmp_path):
+    capture(tmp_path, f"{START}{SCALE}scale(x)", op="main:scale")
+    with pytest.raises(HarnessError, match=r"Importing main\.py would run it"):
+        load_suite(tmp_path / "suite.yaml")
+
+
 def test_what_is_left_out_is_said(tmp_path):
     program = f"""{START}
 for step in range(1100):

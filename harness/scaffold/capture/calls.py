@@ -76,6 +76,7 @@ class Call:
     module: str
     folders: dict[str, str | None]
     texts: tuple[str, ...] = ()  # the arguments and attributes whose strings are kept
+    script: str = ""  # the program's file, if the suite must import it and would thereby run it
     times: int = 0
     gradients: frozenset[str] = frozenset()  # the inputs that a backward pass has reached
 

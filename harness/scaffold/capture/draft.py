@@ -149,11 +149,10 @@ def _call(form: Form, op: Target, file: str, function: str) -> str | Mark:
         tasks.append("set " + " and ".join(f"{name} to {what}" for name, what in call.unknown.items()))
     if not call.outputs and not any(map(form.is_written, call.arrays)):
         tasks.append("return an output that args declares, since no call returned or changed an array")
-    return (
-        Mark(f"In {file}, {', and '.join(tasks)}. Then write {file}:{function} here.")
-        if tasks
-        else f"{file}:{function}"
-    )
+    steps = [f"In {file}, {', and '.join(tasks)}."] if tasks else []
+    if call.script:
+        steps.append(f'Importing {call.script} would run it, so put its work under if __name__ == "__main__".')
+    return Mark(f"{' '.join(steps)} Then write {file}:{function} here.") if steps else f"{file}:{function}"
 
 
 def _reference(form: Form, reference: Target, files: Files, name: str) -> str | Mark:

@@ -179,7 +179,7 @@ class Recorder:
     def _origins(self, spelling: Spelling) -> dict[str, Any]:
         modules = [self.module, *spelling.imports.values(), *(self._reference or [])[:1]]
         folders = {module: _folder_of(module) for module in modules if module}
-        return {"module": self.module, "folders": folders}
+        return {"module": self.module, "folders": folders, "script": _unguarded_script(modules)}
 
 
 def _arguments(spelling: Spelling, invocation: Invocation) -> list[str]:
@@ -213,6 +213,13 @@ def _wait_for_gpu(spelling: Spelling) -> None:
             array.values.device.synchronize()
         elif array.is_on_gpu:
             sys.modules["torch"].cuda.synchronize(array.values.device)
+
+
+def _unguarded_script(modules: Sequence[str]) -> str:
+    """The file of this program, if it is among the modules, and importing it would run the program again."""
+    file = Path(getattr(sys.modules["__main__"], "__file__", ""))
+    is_imported = file.is_file() and importable_name("__main__") in modules
+    return file.name if is_imported and b"__main__" not in file.read_bytes() else ""
 
 
 def _folder_of(module: str) -> str | None:
