@@ -349,6 +349,10 @@ class Twice(torch.autograd.Function):
         y = torch.empty_like(x)
         scale_kernel[(1,)](x, x, y, 0, x.numel(), gain, BLOCK=8192)
         return y, x.numel()
+
+    @staticmethod
+    def backward(ctx, grad, _):
+        scale_kernel[(1,)](grad, grad, grad, 0, grad.numel(), 2.0, BLOCK=8192)
 """
 CUPY = f'''\
 import cupy as cp
@@ -369,6 +373,7 @@ def test_python_launchers_are_read_with_their_kernels(tmp_path):
     assert scale["args"]["gain"]["value"] == 0.75  # its default of 1 would hide a kernel that drops it
     wrapper = (tmp_path / "Twice_call.py").read_text()
     assert "module.Twice.apply(x, 'fast', gain)" in wrapper and 'return {"y": results[0]}' in wrapper
+    assert yaml.safe_load((tmp_path / "Twice.yaml").read_text())["variants"]["Twice_backward"]["backward"] == ["x"]
     add = drafted(tmp_path, {"add.py": CUPY})["add"]
     assert add["args"] == {
         "x": {"dtype": "float64", "shape": "x_0"},
@@ -376,9 +381,24 @@ def test_python_launchers_are_read_with_their_kernels(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("end", "works"),
+    [
+        ("for n in (1, 2):\n    table.to_csv('times.csv')", True),
+        ("log = open('times.csv', mode='w')", True),
+        ("if __name__ == '__main__':\n    main()", False),
+        ("cp.random.seed(0)\nwith open('k.cu') as file:\n    code = file.read()", False),
+    ],
+)
+def test_a_script_is_told_from_a_library(tmp_path, end, works):
+    write(tmp_path, {"add.py": CUPY + end})
+    assert [bool(draft.hazard) for draft in Project(tmp_path).drafts("add.py")] == [works]
+
+
 def test_a_project_gets_the_suites_that_pass_and_lists_its_other_kernel_files(tmp_path):
     files = {
         "add.py": CUPY,
+        "script.py": f"{CUPY}open('k.cu', 'w')\n",
         "k.cu": KERNEL,
         'odd "name".cu': f"__global__ void k(float* y, int n, int mode) {{ {THREAD} if (i < n) y[i] = mode; }}",
         "racy.cu": f"__global__ void k(float* y, int n) {{ {THREAD} if (i < n) y[0] += i; }}",
@@ -389,7 +409,7 @@ def test_a_project_gets_the_suites_that_pass_and_lists_its_other_kernel_files(tm
         done.output
     )
     settings = (tmp_path / "harness.toml").read_text()
-    assert tomllib.loads(settings) == {"ungated": ['./odd "name".cu', "./racy.cu"]}
+    assert tomllib.loads(settings) == {"ungated": ['./odd "name".cu', "./racy.cu", "./script.py"]}
     assert "1 value to fill in" in settings and "race" in settings
     assert all((tmp_path / name).read_text() == text for name, text in files.items())
 

@@ -57,14 +57,20 @@ def init_folder(project: Project, folder: Path, say: Callable[[str], None]) -> N
     new = [each for each in every if is_free(each.draft.files(each.path)) and each.draft.file not in present]
     for each in new:
         each.obstacle = f"{counted(each.draft.marks, 'value')} to fill in" if each.draft.marks else ""
+        each.obstacle = each.draft.hazard or each.obstacle
     complete = [each for each in new if not each.obstacle]
     triable = [each for each in complete if "build" not in each.draft.keys]
     for start in range(0, len(triable), _TRIED_AT_ONCE):
         say(f"Trying suites on the CPU: {start} of {len(triable)} done.")
         _try(triable[start : start + _TRIED_AT_ONCE], settings)
+    for each in triable:
+        if each.obstacle and (forward := each.draft.without_backward()):
+            say(f"The backward pass of {forward.name} in {forward.file} is left unchecked: {each.obstacle}.")
+            each.draft, each.obstacle = forward, ""
+            _try([each], settings)
     kept = [each for each in new if not each.obstacle]
     if new and not kept and not suites_in(root / "suites"):  # a gate needs one suite
-        kept = [min(new, key=lambda each: each.draft.marks or 3)]
+        kept = [min(new, key=lambda each: (bool(each.draft.hazard), each.draft.marks or 3))]
     for each in kept:
         create(each.draft.files(each.path))
         remark = each.obstacle or (
