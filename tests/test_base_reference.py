@@ -77,6 +77,7 @@ WAYS = {
     if line.startswith("enum")
     for number, name in enumerate(line[6:-2].lower().split(","))
 }
+UNSYNCED = "if (lane ||", "__shared__ float s[1];\n    if (lane == 1) s[0] = x[0] > 9;\n    if (lane ||"
 REFERENCE = "def total(x):\n    return x.sum(1)\n"
 
 
@@ -109,6 +110,7 @@ def other_case(how):
     return suite(how).replace("n: 300", "n: 1")
 
 
+KNOWN_SHORT = suite("short") + "    known: unwritten\n"
 # The base's suite, the head's, and what the head's cells get: a reason, or what they were held to.
 SCENARIOS = {
     "reordered": (suite("plain"), suite("backwards"), "the base"),
@@ -135,6 +137,10 @@ SCENARIOS = {
     "base_overruns": (suite("overrun"), suite("plain"), "reference_error"),
     "both_overrun": (suite("overrun"), suite("overrun").replace("block: 32", "block: 64"), "out_of_bounds"),
     "base_not_compiled": (with_source("plain", "../broken.cu"), suite("plain"), "reference_error"),
+    "known_overrun_mended": (with_source("plain", "../overrun.cu") + "    known: out_of_bounds\n", SUMS, "the base"),
+    "unlisted_race_mended": (with_source("plain", "../unset.cu"), SUMS, "reference_error"),
+    "known_unwritten": (KNOWN_SHORT, KNOWN_SHORT.replace("block: 32", "block: 64"), "the base"),
+    "beside_sentinels": (with_source("plain", "../masked.cu"), with_source("off", "../masked.cu"), "mismatch"),
     "chaos": (suite("chaos"), suite("other_chaos"), "reference_error"),
     "edge": (suite("bins", BINS), suite("by_product", BINS), "the base"),
     "other_integer": (suite("bins", BINS), suite("other_bin", BINS), "mismatch"),
@@ -160,6 +166,9 @@ FILES = {  # of the base and of the head
     "call_other_value/calls.py": ("from inner import total\n",) * 2,
     "call_other_value/inner.py": (REFERENCE, REFERENCE.replace("x.sum", "x[:, 1:].sum")),
     "kernels.cu": (KERNELS, KERNELS),
+    "overrun.cu": (KERNELS.replace("float sum = 0", "float sum = x[8 * n] > 1e30f"),) * 2,
+    "unset.cu": (KERNELS.replace("    float sum = 0", "    float sum = row ? 0 : s[0]").replace(*UNSYNCED),) * 2,
+    "masked.cu": (KERNELS.replace("y[row] = how", "y[row] = row % 2 ? -1e30f : how"),) * 2,
     "broken.cu": ("no C++", "no C++"),
     "reference.py": (REFERENCE, REFERENCE),
 }
@@ -200,7 +209,7 @@ def test_each_change_is_held_to_the_bases_result(gated):
     found = {name: " ".join(cell.reason or cell.held_to for cell in cells_of(gated, name)) for name in SCENARIOS}
     expected = {name: each[2] for name, each in SCENARIOS.items()}
     if gated.device.is_gpu:  # which may give a launch the same order every time, and may miss a short overrun
-        for name in ("any_order", "base_overruns", "both_overrun"):
+        for name in ("any_order", "base_overruns", "both_overrun", "known_overrun_mended", "unlisted_race_mended"):
             del found[name], expected[name]
     assert found == expected
 

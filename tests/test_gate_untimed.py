@@ -15,6 +15,8 @@ from harness.verdict.combination import combine
 
 HARMLESS = ("kernel.cu", "    int i =", "    if (n < -5) y[0] = 0;\n    int i =")
 LARGE = ("suite.yaml", "n: 128", "n: 2**28")
+NO_BENCH = ("suite.yaml", "  bench:", "  # bench:")
+FEW_BLOCKS = ("suite.yaml", '"cdiv(n, block)"', '"min(9, cdiv(n, block))"')
 
 
 def where(condition):
@@ -28,12 +30,10 @@ SCENARIOS = {
     "large": ([LARGE], [HARMLESS], "checked", 0),
     "wrong": ([LARGE], [("factor.cuh", "2", "3")], "broken", 1),
     "wrong_in_bench_case": ([], [("kernel.cu", "i < n", "i < n && i < 100")], "checked broken", 1),
-    "only_large_changed": (
-        [LARGE],
-        [("suite.yaml", '"cdiv(n, block)"', '"min(9, cdiv(n, block))"')],
-        "identical inconclusive",
-        3,
-    ),
+    "only_large_changed": ([LARGE], [FEW_BLOCKS], "identical inconclusive", 3),
+    "dropped_bench_case": ([], [("kernel.cu", "i < n", "i < n && i < 100"), NO_BENCH], "checked broken", 1),
+    "dropped_large_case": ([LARGE], [HARMLESS, NO_BENCH], "checked removed", 0),
+    "dropped_only_change": ([LARGE], [FEW_BLOCKS, NO_BENCH], "identical removed", 3),
     "needs_gpu": ([where("gpu.real")], [HARMLESS], "inconclusive inconclusive", 3),
     "needs_gpu_and_is_the_same": ([where("gpu.real")], [], "identical identical", 0),
     "fled_to_gpu": ([], [("factor.cuh", "2", "3"), where("gpu.real or n > 100")], "broken broken", 1),
@@ -63,6 +63,7 @@ def test_a_cpu_answers_for_what_it_has_checked(on_cpu, name):
 def test_what_was_too_large_is_named(on_cpu):
     (warning,) = (text for text in on_cpu.warnings if "too large" in text)
     assert on_cpu.not_run == 1 and f"large/plain block=64 n={2**28}" in warning
+    assert [text.partition(":")[0] for text in on_cpu.notices if "too large" in text] == ["dropped_large_case"]
 
 
 def test_a_gpu_checks_the_bench_cells_and_times_none_also_in_shares(scenarios):

@@ -11,13 +11,14 @@ from typing import Any
 from harness import dtypes
 from harness.check.base_result import BaseResult
 from harness.check.sensitivity import Sensitivity, Steps
-from harness.check.tolerance import ROUNDINGS
+from harness.check.tolerance import ROUNDINGS, rms
 from harness.suite.values import Array
 
 _NOISE_PAIRS = 6
 _EDGE_PAIRS = 8
 _EXACT_DIGITS = 12  # a number that needs no more, such as 3 or 0.25, was not rounded
 _ABOVE_TYPICAL = 16  # times the geometric mean
+_ABOVE_INPUTS = 1000  # times their RMS
 _BY_CHANCE = 0.01  # random data has a smaller share of those
 
 
@@ -67,9 +68,17 @@ class KernelSensitivity(Sensitivity):
     @property
     def row_scale(self) -> Any:
         """The size of the elements of each row: their RMS, unless a few of them are huge beside the rest."""
-        xp, size = self._xp, self.size
+        xp = self._xp
+        size = xp.where(self._sentinels, 0.0, self.size)
         logs = xp.log(xp.where(size > 0, size, 1.0)).sum(-1) / xp.clip((size > 0).sum(-1), 1, None)
         return xp.minimum(xp.sqrt((size * size).mean(-1)), _ABOVE_TYPICAL * xp.exp(logs)).reshape(*size.shape[:-1], 1)
+
+    @property
+    def _sentinels(self) -> Any:
+        """Huge constants among computed elements, such as a mask's -1e9. They say nothing of the others' rounding."""
+        xp, converted, moves = self._xp, self._base.framework.converted, self.spread > 0
+        scale = max([1.0, *(rms(converted(values, "float64"), xp) for values in self._base.floats.values())])
+        return ~moves & (self.size > _ABOVE_INPUTS * scale) & moves.any(-1)[..., None]
 
     @cached_property
     def reach(self) -> tuple[Any, Any]:

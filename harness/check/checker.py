@@ -88,8 +88,10 @@ class Checker:
                 theirs = output.expectation.kernel
                 same_bits &= theirs is not None and theirs.checksums[output.array.name] == checksum
         doubt = next((trial.doubt for trial in trials if trial.doubt), None)
-        was_repeatable = None if checked.repeatable else kernel.is_repeatable
-        return replace(checked, same_bits=same_bits, was_repeatable=was_repeatable, doubt=doubt)
+        keeps_poison = any(tally.unwritten for trial in trials for tally in trial.tallies)
+        was_repeatable = None if checked.repeatable or keeps_poison else kernel.is_repeatable
+        accuracy = None if doubt else checked.accuracy
+        return replace(checked, accuracy=accuracy, same_bits=same_bits, was_repeatable=was_repeatable, doubt=doubt)
 
     def check_after_timing(self) -> None:
         if wrong := self._deciding_trial(AFTER_TIMING).wrong:

@@ -110,8 +110,9 @@ def examine(
     held = Held()
     if bar.hurdles and not head_findings.interrupted:
         own = {pair: thresholds[pair] for pair in bar.pairs}
+        tried = [cell.key for cell in ours if cell not in changes.identical and cell.key not in head_findings.not_run]
         held, later = hold(
-            bar, own, targets, base, policy.budget, policy.false_alarms, context, is_timed=policy.is_timed
+            bar, own, targets, base, policy.budget, policy.false_alarms, context, is_timed=policy.is_timed, tried=tried
         )
         head_findings = followed_by(head_findings, later)
     if policy.holds_to_base and not head_findings.interrupted:

@@ -120,6 +120,8 @@ class HeldCheck:
                 causes.append(CellError(Reason.UNSUPPORTED, "its where: excludes this device."))
             elif not is_same_problem(self._cell, base, self._gpu, self._context):
                 causes.append(CellError(Reason.SIGNATURE, "it takes other arrays."))
+            elif checked := self._past_mended_faults(base):
+                return checked
             else:
                 try:
                     return self._against(base, base, THE_BASE, bases.remedy)
@@ -127,9 +129,19 @@ class HeldCheck:
                     causes.append(error.cause)
         raise _NoResultError(causes[0] if causes else CellError(Reason.SIGNATURE, bases.cause))
 
-    def _against(self, other: Cell, identity: Hashable, name: str, remedy: str) -> Checked:
+    def _past_mended_faults(self, base: Cell) -> Checked | None:
+        """If the cell agrees with the base, run past faults that only the base lists. A difference may be the mend."""
+        if mended := tuple(each for each in base.variant.known if each not in self._cell.variant.known):
+            with contextlib.suppress(CellError, _NoResultError):
+                checked = self._against(base, (base, mended), THE_BASE, "", mended)
+                return None if checked.doubt else checked
+        return None
+
+    def _against(
+        self, other: Cell, identity: Hashable, name: str, remedy: str, also_known: tuple[Reason, ...] = ()
+    ) -> Checked:
         try:
-            task = replace(self._own, against=self._task_of(other, identity))
+            task = replace(self._own, against=self._task_of(other, identity, also_known))
         except CellError as error:
             raise _NoResultError(error) from None
         try:
@@ -165,7 +177,7 @@ class HeldCheck:
     def _without_answer(self, doubt: str) -> Checked:
         return replace(self._alone, doubt=doubt.strip())
 
-    def _task_of(self, other: Cell, identity: Hashable) -> Task:
+    def _task_of(self, other: Cell, identity: Hashable, also_known: tuple[Reason, ...]) -> Task:
         machine, pool, own = self._context.machine, self._context.pool, self._cell.variant
         call = other.variant.call
         home = self._context.home(self._cell)
@@ -182,5 +194,5 @@ class HeldCheck:
             if machine.host and not unit.entries:
                 binary = pool.compile(machine.host, unit, self._gpu.cc).result()
         number = self._numbers.setdefault((identity, self._gpu), next(_numbers))
-        cell = replace(other, variant=replace(other.variant, reference=own.reference, known=own.known))
+        cell = replace(other, variant=replace(other.variant, reference=own.reference, known=own.known + also_known))
         return Task(number, for_worker(cell), binary, kernels)

@@ -1,7 +1,7 @@
 """Running the cells of the base's bar, and saying what they show."""
 
 import contextlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from harness.gating.findings import GateFindings, Held, Usage
 from harness.gating.pairing.crossing import on_case
 from harness.gating.pairing.pairs import Pair
 from harness.gating.timing.side_by_side import Measured, Yardsticks, followed_by, side_by_side
+from harness.gating.untimed import with_small_bench_cases
 from harness.gating.verdicts import Verdicts
 from harness.pipeline.context import Bases, RunContext, open_context
 from harness.pipeline.findings import CellFindings, Findings
@@ -50,10 +51,12 @@ def hold(
     context: RunContext,
     *,
     is_timed: bool,
+    tried: Collection[CellKey],
 ) -> tuple[Held, Findings]:
     """`checkout` is the base. Of the findings, only what `followed_by` takes has a meaning.
 
     A gate that `is_timed` has no answer without a GPU anyway, so it need not say what it leaves to one.
+    `tried` are the changed cells that have run under the head's suite.
     """
     yardsticks, reword = Yardsticks(), checkout.with_commit_paths
     timed = {cell: pair.head[0] for pair in bar.pairs for cell in pair.base}
@@ -67,7 +70,9 @@ def hold(
     with _as_the_base_has_it(targets, checkout.settings, context) as former:
         former.bases.update({cell: Bases((each.against or each.base,)) for each in bar.hurdles for cell in each.cells})
         measured = side_by_side(ours, thresholds, yardsticks, budget, false_alarms, former, strict=False)
-        head = measured.head
+        head, is_cpu_alone = measured.head, not (is_timed or former.machine.can_time)
+        if is_cpu_alone and not head.interrupted:
+            head = with_small_bench_cases(head, ours, budget, former)
         missed = {hurdle: error for hurdle in bar.hurdles if (error := _shortfall(hurdle, head))}
         if head.interrupted:
             return Held(), head
@@ -76,6 +81,9 @@ def hold(
         ]
         known = {hurdle.base: hurdle.own.variant.known for hurdle in (*missed, *faulty)}
         theirs = [replace(cell, variant=replace(cell.variant, known=reasons)) for cell, reasons in known.items()]
+        if is_cpu_alone:  # the head has run in these cases, though they may be bench cases
+            ran = {each.base.key for each in bar.hurdles if any(cell.key in head.cells for cell in each.cells)}
+            theirs = [replace(cell, check=cell.check or cell.key in ran) for cell in theirs]
         base = check_base(theirs, former) if theirs else head
     if base.interrupted:
         return Held(), base
@@ -105,7 +113,25 @@ def hold(
     for hurdle in () if is_timed else filter(partial(_needs_a_gpu, findings=head), bar.hurdles):
         gaps.setdefault(hurdle.own.key.variant_key, _gap(hurdle.own, "That needs a GPU."))
     held = Held(tuple(results), tuple(gaps.values()), tuple(dict.fromkeys(notices)))
+    if is_cpu_alone:
+        held = _with_too_large(held, bar, head, tried)
     return held, followed_by(head, base) if theirs else head
+
+
+def _with_too_large(held: Held, bar: Bar, head: Findings, tried: Collection[CellKey]) -> Held:
+    """A bench case of the base that is beyond the CPU is left out only if a smaller case has tried the change."""
+    has_run = {key.configuration_key for key in (*tried, *head.cells, *head.other_code)}
+    changed = (each for each in bar.hurdles if each.cells and not (each.is_same or each.is_dropped))
+    left = [each for each in changed if all(not cell.check and cell.key in head.not_run for cell in each.cells)]
+    gaps, notices = [], []
+    for same in grouped(left, lambda each: each.own.key.variant_key):
+        cell, cases = same[0].own, listed(dict.fromkeys(label(each.base.case) for each in same), "; ", most=3)
+        if all(each.own.key.configuration_key in has_run for each in same):
+            name = f"{cell.suite}: {cell.variant.name}"
+            notices.append(f"{name} was not held to the base's suite at {cases}, which is too large for the CPU.")
+        else:
+            gaps.append(_gap(cell, f"The change shows only at {cases}, which is too large for the CPU."))
+    return replace(held, gaps=(*held.gaps, *gaps), notices=(*held.notices, *notices))
 
 
 def _judge_known(hurdle: Hurdle, head: Findings, base: Findings) -> Judgement:

@@ -32,6 +32,7 @@ class Hurdle:
     cells: tuple[Cell, ...]  # one for each value that the head's new axes may take. One of them must pass.
     error: CellError | None = None  # why there are none
     is_new: bool = False  # the base lacks this configuration
+    is_same: bool = False  # its code has not changed, and it is here to be timed with the other tunings
     is_dropped: bool = False  # the head's suite lacks this variant, and so its code may be gone
     unasked: frozenset[str] = frozenset()  # the GPUs on which only the base asks for it
     against: Cell | None = None  # `base` on the data of those cells, for `reference: base`
@@ -121,15 +122,15 @@ class _Finder:
             is_timed &= self._is_timed(standing, like)
             hurdle = self._hurdle(options, cases, like, self._where(asked, variant))
             names = frozenset(gpu.name for gpu in unasked if gpu.real)
-            hurdles.append((replace(hurdle, is_new=base is None, unasked=names), is_same))
+            hurdles.append(replace(hurdle, is_new=base is None, is_same=is_same, unasked=names))
         if not is_changed:
             return
         if is_timed or variant.expect or not (theirs[0].bench and theirs[0].variant.gate):
-            self.bar.hurdles += [hurdle for hurdle, is_same in hurdles if not is_same]
-        elif any(hurdle.is_new for hurdle, _ in hurdles):
-            self._add_timed([hurdle for hurdle, _ in hurdles], theirs, "the best of its tunings")
+            self.bar.hurdles += [hurdle for hurdle in hurdles if not hurdle.is_same]
+        elif any(hurdle.is_new for hurdle in hurdles):
+            self._add_timed(hurdles, theirs, "the best of its tunings")
         else:
-            for hurdle in (hurdle for hurdle, is_same in hurdles if not is_same):
+            for hurdle in (hurdle for hurdle in hurdles if not hurdle.is_same):
                 self._add_timed([hurdle], [hurdle.base], "")
 
     def _add_timed(self, hurdles: Sequence[Hurdle], theirs: Sequence[Cell], note: str) -> None:
@@ -161,7 +162,8 @@ class _Finder:
                 cells[cell.key] = cell
             except CellError as error:
                 errors.append(error)
-        return Hurdle(options[0], base, tuple(cells.values()), None if cells else errors[0], against=asking)
+        against = replace(asking, variant=replace(asking.variant, known=base.variant.known))
+        return Hurdle(options[0], base, tuple(cells.values()), None if cells else errors[0], against=against)
 
     def _former(self, params: Axes, standing: Sequence[Cell], theirs: Sequence[Cell]) -> Cell | None:
         """The base's cell with this configuration, whose axes may have had other names."""

@@ -96,7 +96,8 @@ class _Finder:
             return Bases((), may_be_new or has_more, cause=error.message)
 
     def _on_data_of(self, cell: Cell, theirs: Cell) -> Cell:
-        return base_runs_as(theirs, cell, self._changes, self._equivalence, under_own_suite=False, or_own_suite=False)
+        moved = base_runs_as(theirs, cell, self._changes, self._equivalence, under_own_suite=False, or_own_suite=False)
+        return replace(moved, variant=replace(moved.variant, known=theirs.variant.known))
 
     def _others(self, cell: Cell) -> Iterator[tuple[Cell, Cell]]:
         """For a new configuration or variant: the base's cells of its group, each also on the cell's data."""
