@@ -264,6 +264,11 @@ def test_two_installations_that_share_a_cache_both_name_the_users_line(tmp_path)
         assert done.cells[0]["message"].startswith("kernel.cu:3:")
 
 
+def test_the_parent_of_a_run_or_a_gate_does_not_wait_for_numpy():
+    script = "import sys, harness.gating.gate, harness.pipeline.run; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "False\n"
+
+
 def test_nvrtcs_process_imports_nothing_else_of_the_harness():
     script = "import sys, harness.compiler.nvrtc_server; print(*(name for name in sys.modules if 'harness.' in name))"
     imported = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)

@@ -25,7 +25,7 @@ from harness.worker.supervisor import Supervisor
 from harness.worker.worker import UserCodeError
 
 if TYPE_CHECKING:
-    from harness.device.cpu.cudart.tracing import Trace
+    from harness.device.cpu.cudart.trace import Trace
 
 Supplied = Mapping[str, Value]  # the scalars that a cell's inputs function returned
 _Result = TypeVar("_Result")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness.compiler.binary import Binary, Kernel
 from harness.compiler.limits import require_fit
-from harness.device.cpu.cudart.tracing import Trace
+from harness.device.cpu.cudart.trace import Trace
 from harness.gpus import Gpu
 from harness.pipeline.context import RunContext
 from harness.pipeline.prepare import PreparedCell, prepare_cell

@@ -21,7 +21,8 @@ from harness.check.trial import TrialRunner
 from harness.check.usercode import Watchdog
 from harness.check.workspace import Layout, Staged, Workspace
 from harness.compiler.limits import require_fit, require_signatures
-from harness.device.cpu.cudart.tracing import Trace, trace
+from harness.device.cpu.cudart.trace import Trace
+from harness.device.cpu.cudart.tracing import trace
 from harness.device.protocol import Device, DeviceLostError, Order
 from harness.gpus import Gpu
 from harness.measure.pairs import measure_pairs

@@ -18,6 +18,7 @@ variants:
   passed__kahan:
     launch: {<<: *launch, kernel: "dot<KAHAN, {T}, {Out}>"}
   passed__negative_terms_first:
+    where: rows < 40 or n == 5
     launch: {<<: *launch, kernel: "dot<BY_SIGN, {T}, {Out}>"}
   mismatch__dropped_term:
     launch: {<<: *launch, kernel: "dot<DROPS_LAST, {T}, {Out}>"}

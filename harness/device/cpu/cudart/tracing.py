@@ -5,11 +5,11 @@ import ctypes
 import hashlib
 import mmap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from harness.compiler.binary import Kernel
 from harness.device.cpu.cudart.loaded import Loaded
 from harness.device.cpu.cudart.runtime import Allocation, Memory, Rows, Runtime
+from harness.device.cpu.cudart.trace import Trace
 from harness.device.cpu.textures import Texture
 from harness.device.protocol import HostCode
 from harness.gpus import Gpu
@@ -20,17 +20,6 @@ _FIRST_ADDRESS, _STEP = 2**44, 2**21  # nothing is mapped there
 _ROUNDS = 3  # a launcher's first calls may set things up
 _OFFSET = 16  # the least alignment that a launcher's arrays get
 _MOST_LAUNCHES = 256  # that differ
-
-
-@dataclass(frozen=True)
-class Trace:
-    launches: tuple[PlannedLaunch, ...] = ()  # those that differ, less their arguments
-    is_complete: bool = False  # it ends where the launcher fails, or needs a result or a GPU
-    failure: tuple[Reason, str] | None = None
-    calls: str = ""  # a digest of them, with their arguments
-    is_proof: bool = False  # whether they alone decide its results and its time
-    cause: str | None = None  # why the runtime has refused a call, if that has made it fail
-    beyond: Reason | None = None  # if the cause is a limit of the GPU, the reason that a launch would get
 
 
 class _NeedsResultsError(Exception):
