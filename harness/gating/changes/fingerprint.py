@@ -117,6 +117,7 @@ class Equivalence:
 
     def __init__(self, head: Fingerprints, base: Fingerprints, python: PythonChanges, gpus: tuple[Gpu, ...]) -> None:
         self.head, self.base, self.python, self.gpus = head, base, python, gpus
+        self._changed_files: dict[Hashable, list[str]] = {}  # that each variant's launcher may open
 
     def start_compiling(self, twins: Mapping[Cell, Cell]) -> None:
         """Whatever `same_work` will have to wait for. Code that differs on the run's own GPU needs no more proof."""
@@ -132,7 +133,7 @@ class Equivalence:
 
     def same_work(self, head: Cell, base: Cell) -> bool:
         """The same cubin, launches and inputs. The same text needs no compiling to show it."""
-        if not self.same_python(head, base) or self._opens_changed_file(head.variant):
+        if not self.same_python(head, base) or self._opens_changed_file(head):
             return False
         if self._same_text(head, base):
             return True
@@ -157,8 +158,10 @@ class Equivalence:
     def same_function(self, head: Function | Base | None, base: Function | Base | None) -> bool:
         return self.python.same(head, base)
 
-    def _opens_changed_file(self, variant: Variant) -> bool:
-        return bool(changed_files_of(variant, self.base.checkout.diff))
+    def _opens_changed_file(self, cell: Cell) -> bool:
+        if (key := cell.key.variant_key) not in self._changed_files:
+            self._changed_files[key] = changed_files_of(cell.variant, self.base.checkout.diff)
+        return bool(self._changed_files[key])
 
     def _same_code(self, head: Cell, base: Cell, gpu: Gpu) -> bool:
         """The calls of one launcher may differ from themselves, in the padding of a struct."""

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.errors import HarnessError, shown
-from harness.gating.accepting import selected
+from harness.gating.accepting import change_remedy, selected
 from harness.gating.findings import GateFindings
 from harness.gating.pairing.pairs import match_suites
 from harness.gating.reach.headers import may_reach_kernels
@@ -94,11 +94,11 @@ def _opened_by_launchers(
             continue
         accepted = selected(accept_change, "--accept-change", selection.every, base, options) if accept_change else ()
         if any(cell.key not in accepted for cell in cells):
-            suite, variant = cells[0].suite, cells[0].variant.name
+            name = f"{cells[0].suite}/{cells[0].variant.name}"
             yield (
-                f"{suite}/{variant}: its launcher may open {listed(files)}, which has changed, and the base has to "
+                f"{name}: its launcher may open {listed(files)}, which has changed, and the base has to "
                 "read the new one too. Pass its content in an argument with file:, or add the line  "
-                f"Accept-Change: suite == {suite!r} and variant == {variant!r}"
+                f"{change_remedy(cells[0])}"
             )
 
 

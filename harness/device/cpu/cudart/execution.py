@@ -60,7 +60,7 @@ class _Execution(Runtime):
         self._who, self._order, self._arrays = "", Order.FORWARD, list[Span]()
         self._mappings: dict[int, Spaced] = {}
         self._margins: dict[int, bytes] = {}  # what was put after each allocation that the host can reach
-        self._freed: list[Spaced] = []
+        self._freed: deque[Spaced] = deque(maxlen=_MOST_FREED + 1)
         self._variables: dict[int, Span] = {}
         self._textures: dict[int, Span] = {}
         self._queued: deque[Callable[[], object]] = deque()
@@ -152,7 +152,7 @@ class _Execution(Runtime):
         _LIBC.madvise(ctypes.c_void_p(allocation.address), ctypes.c_size_t(allocation.size), mmap.MADV_DONTNEED)
         _protect([_span(allocation)], is_open=False)
         self._margins.pop(allocation.address, None)
-        self._freed = [*self._freed[-_MOST_FREED:], self._mappings.pop(allocation.address)]
+        self._freed.append(self._mappings.pop(allocation.address))
 
     def variable(self, twin: int, offset: int, size: int) -> int:
         address = super().variable(twin, offset, size)
@@ -174,7 +174,7 @@ class _Execution(Runtime):
     def destroy_texture(self, handle: int) -> None:
         self.wait()
         if self._textures.pop(handle, None):
-            self._freed = [*self._freed[-_MOST_FREED:], self._mappings.pop(handle)]
+            self._freed.append(self._mappings.pop(handle))
 
     def memory_type(self, address: int) -> Memory:
         return self._find(address)[1]

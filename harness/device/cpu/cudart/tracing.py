@@ -40,10 +40,8 @@ def trace(
     with contextlib.closing(Loaded(stand_in, tracing)) as loaded:
         try:
             for _ in range(_ROUNDS):
-                tracing.has_worked = tracing.has_waited = False
                 before = loaded.state()
-                for code in codes:
-                    loaded.call(code)
+                tracing.run_round(loaded, codes)
             tracing.is_proof &= loaded.state() == before  # or else a later call may do something new
             is_complete = True
         except _NeedsResultsError:
@@ -76,12 +74,15 @@ class _Tracing(Runtime):
         address, self._end = self._end, self._end + (size // _STEP + 1) * _STEP
         return address
 
+    def run_round(self, loaded: Loaded, codes: Sequence[HostCode]) -> None:
+        self.has_worked = self.has_waited = False
+        for code in codes:
+            loaded.call(code)
+
     def note_calls(self, loaded: Loaded, codes: Sequence[HostCode]) -> None:
         """For the digest alone, so a failure is only noted."""
-        self.has_worked = self.has_waited = False
         try:
-            for code in codes:
-                loaded.call(code)
+            self.run_round(loaded, codes)
         except _NeedsResultsError:
             self.is_proof = False
         except CellError as error:
